@@ -1,0 +1,68 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+from helpers import SmoothingDenoiser, phantom
+from hypothesis import settings
+from PIL import Image
+
+from tfpnp.data.settings import DataSettings
+from tfpnp.denoisers import LearnedDenoiser
+from tfpnp.denoisers.unet import UNet
+
+settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["TFPNP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs CUDA")
+    return torch.device(request.param)
+
+
+@pytest.fixture
+def smoothing():
+    return SmoothingDenoiser()
+
+
+@pytest.fixture(scope="session")
+def image_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("images")
+    for subject in range(5):
+        for index in range(2):
+            image = phantom((32, 32), seed=2 * subject + index).numpy()
+            Image.fromarray((255 * image).astype(np.uint8)).save(folder / f"subject{subject}_{index}.png")
+    return folder
+
+
+@pytest.fixture
+def small_data(image_folder):
+    return DataSettings(path=str(image_folder), size=32, coils=[1, 3])
+
+
+@pytest.fixture(scope="session")
+def tiny_denoiser(tmp_path_factory):
+    """The file of a very small network that changes its input a little."""
+    torch.manual_seed(1)
+    network = UNet([8, 8], 1)
+    torch.nn.init.normal_(network.tail.weight, std=0.01)
+    path = tmp_path_factory.mktemp("denoiser") / "tiny.safetensors"
+    LearnedDenoiser(network.architecture, network.state_dict()).save(path)
+    return path

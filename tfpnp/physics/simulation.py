@@ -1,0 +1,47 @@
+"""What a magnitude image lacks to be a scan: phase, coils and noise."""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.random import Generator
+from torch import Tensor
+
+from tfpnp.physics.algebra import root_sum_of_squares
+
+
+def smooth_field(shape: tuple[int, int], knots: int, rng: Generator) -> Tensor:
+    """A real (height, width) field through knots × knots standard normal values."""
+    values = torch.from_numpy(rng.standard_normal((1, 1, knots, knots), dtype=np.float32))
+    return F.interpolate(values, shape, mode="bicubic", align_corners=True)[0, 0]
+
+
+def smooth_phase(shape: tuple[int, int], rng: Generator) -> Tensor:
+    """exp(iφ), where φ has a random offset and varies by up to a few radians across the image."""
+    angle = rng.uniform(0.2, 1.2) * smooth_field(shape, int(rng.integers(3, 7)), rng) + rng.uniform(0, 2 * math.pi)
+    return torch.complex(angle.cos(), angle.sin())
+
+
+def coil_maps(shape: tuple[int, int], coils: int, rng: Generator) -> Tensor:
+    """(coils, height, width) maps with Σ|map|² = 1, of loops spread unevenly on a ring about the image.
+
+    Each has the on-axis fall-off of a circular loop, and a phase that turns with the direction from it.
+    """
+    rows, columns = (torch.linspace(-1, 1, side) for side in shape)
+
+    def each(low: float, high: float) -> Tensor:
+        return torch.from_numpy(rng.uniform(low, high, (coils, 1, 1))).float()
+
+    angle = 2 * math.pi * ((torch.arange(coils).view(-1, 1, 1) + each(-0.25, 0.25)) / coils + rng.random())
+    distance, radius = each(1.45, 1.7), each(0.4, 0.9)
+    down, across = rows[:, None] - distance * angle.sin(), columns - distance * angle.cos()
+    squared = down**2 + across**2
+    strength = (1 + squared / radius**2) ** -1.5 * squared.rsqrt()
+    maps = torch.complex(across * strength, down * strength) * torch.polar(each(0.7, 1.3), each(0, 2 * math.pi))
+    return maps * root_sum_of_squares(maps, 0).reciprocal()
+
+
+def complex_noise(shape: tuple[int, ...], rng: Generator) -> Tensor:
+    """Gaussian noise whose real and imaginary parts each have a standard deviation of 1."""
+    return torch.view_as_complex(torch.from_numpy(rng.standard_normal((*shape, 2), dtype=np.float32)))
