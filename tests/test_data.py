@@ -1,0 +1,109 @@
+import shutil
+from dataclasses import replace
+
+import nibabel
+import numpy as np
+import pytest
+import torch
+from helpers import phantom, relative_error
+from PIL import Image
+
+from tfpnp.data.conditions import Conditions
+from tfpnp.data.dataset import evaluation_sets, training_sets
+from tfpnp.data.files import load_items
+from tfpnp.data.settings import DataSettings
+from tfpnp.errors import InputError
+from tfpnp.io.images import read_images
+
+
+def subjects(dataset):
+    return {item.subject for item in dataset.items}
+
+
+def test_every_format_gives_the_same_slices(tmp_path):
+    stack = (60000 * np.stack([phantom((20, 14), seed).numpy() for seed in range(3)])).astype(np.uint16)
+    pages = [Image.fromarray(image) for image in stack]
+    pages[0].save(tmp_path / "a.png")
+    pages[0].save(tmp_path / "a.tif", save_all=True, append_images=pages[1:])
+    nibabel.save(nibabel.Nifti1Image(stack.T, np.eye(4)), tmp_path / "a.nii.gz")
+    np.save(tmp_path / "a.npy", stack)
+    assert np.array_equal(read_images(tmp_path / "a.png"), stack[:1])
+    for name in ("a.tif", "a.nii.gz", "a.npy"):
+        assert np.array_equal(read_images(tmp_path / name), stack)
+    assert [item.image.shape for item in load_items(tmp_path, 16)] == [(16, 16)] * 10
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda folder: folder.rmdir(), "does not exist"),
+        (lambda folder: None, "holds no .png"),
+        (lambda folder: (folder / "x.png").write_bytes(b"not a picture"), "cannot read .*x.png"),
+        (lambda folder: np.save(folder / "x.npy", np.full((9, 9), np.nan)), "x.npy.*NaN"),
+        (lambda folder: np.save(folder / "x.npy", np.ones(9)), r"x.npy.*shape is \(9,\)"),
+        (lambda folder: np.save(folder / "x.npy", np.array([{}])), "x.npy.*pickle"),
+        (lambda folder: np.save(folder / "x.npy", np.zeros((9, 9))), "blank"),
+    ],
+)
+def test_bad_folders_are_named(make, message, tmp_path):
+    make(tmp_path)
+    with pytest.raises(InputError, match=message):
+        training_sets(DataSettings(path=str(tmp_path)))
+
+
+def test_embedded_test_images_are_of_other_people():
+    train, validation = training_sets(DataSettings())
+    test, _ = evaluation_sets(DataSettings())
+    assert not train.fingerprints & validation.fingerprints
+    assert all(item.name.startswith("colin27") for item in [*train.items, *validation.items])
+    assert not any(item.name.startswith("colin27") for item in test.items)
+
+
+def test_one_folder_serves_training_and_evaluation_without_a_leak(small_data):
+    train, validation = training_sets(small_data)
+    test, tuning = evaluation_sets(small_data, train.fingerprints | validation.fingerprints)
+    assert subjects(tuning) == subjects(validation)
+    assert sorted(map(len, map(subjects, (train, validation, test)))) == [1, 1, 3]
+    assert len(subjects(train) | subjects(validation) | subjects(test)) == 5
+
+
+def test_copies_of_validation_files_are_not_test_data(small_data, image_folder, tmp_path):
+    shutil.copy(image_folder / "subject0_0.png", tmp_path / "renamed.png")
+    test, _ = evaluation_sets(replace(small_data, val_path=str(tmp_path)))
+    assert len(test.items) == 9
+    with pytest.raises(InputError, match="also validation data"):
+        evaluation_sets(replace(small_data, val_path=small_data.path))
+
+
+def test_the_noise_level_is_per_component_and_a_share_of_the_peak(small_data):
+    settings = replace(small_data, noise=[0.02, 0.02], acceleration=[1, 1], coils=[1], masks=["points"], real_share=1)
+    example = next(training_sets(settings)[1].cases(1)).example
+    error = example.problem.backprojection[0].real - example.truth
+    assert (error.std() / example.peak).item() == pytest.approx(0.02, rel=0.1)
+    assert example.problem.noise_std.item() == pytest.approx(0.02 * example.truth.max())
+
+
+def test_a_complex_image_keeps_its_phase(tmp_path):
+    image = phantom((16, 16)) * torch.polar(torch.tensor(1.0), torch.rand(16, 16))
+    np.save(tmp_path / "x.npy", image.numpy())
+    settings = DataSettings(str(tmp_path), size=None, masks=["points"], acceleration=[1, 1], coils=[1], noise=[0, 0])
+    problem = next(evaluation_sets(settings)[0].cases(1)).example.problem
+    assert relative_error((problem.backprojection * problem.scale)[0, 0], image) < 1e-5
+
+
+def test_a_users_mask_is_used_as_it_is(small_data, tmp_path, rng):
+    mask = rng.random((32, 32)) < 0.4
+    np.save(tmp_path / "mask.npy", mask)
+    settings = replace(small_data, masks=[str(tmp_path / "mask.npy")])
+    assert np.array_equal(training_sets(settings)[0].draw(rng).problem.operator.mask[0, 0], mask)
+    with pytest.raises(InputError, match=r"has shape \(32, 32\)"):
+        training_sets(replace(settings, size=24))[0].draw(rng)
+
+
+def test_fixed_cases_repeat_and_cover_the_mix(small_data, rng):
+    dataset, _ = training_sets(small_data)
+    for a, b in zip(dataset.cases(3, seed=4), dataset.cases(3, seed=4), strict=True):
+        assert torch.equal(a.example.problem.measurements, b.example.problem.measurements)
+    spread = Conditions.spread(DataSettings(), 36, rng)
+    assert len({(c.mask, c.coils) for c in spread}) == 6
+    assert np.histogram(np.log([c.noise for c in spread]), 3, np.log([0.003, 0.05]))[0].min() >= 9

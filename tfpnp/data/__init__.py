@@ -1,0 +1,1 @@
+"""From files to problems with a known answer, for training and evaluation."""

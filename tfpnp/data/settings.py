@@ -1,0 +1,41 @@
+"""Which images to use, and how to undersample them."""
+
+import math
+from dataclasses import dataclass, field
+
+from tfpnp.errors import require
+
+
+@dataclass
+class DataSettings:
+    """path, val_path: files or folders; by default the embedded images.
+
+    size: images are padded to a square and resized to this side; None leaves them as they are.
+    crop: training problems are random crops with this side; None uses whole images.
+    masks: names of masks, or files that hold one.
+    acceleration, noise: [lowest, highest], drawn log-uniformly. Noise is a share of the image's peak.
+    coils: the numbers of coils to simulate.
+    real_share: the share of problems whose image is real and known to be.
+    """
+
+    path: str | None = None
+    val_path: str | None = None
+    size: int | None = 128
+    crop: int | None = None
+    masks: list[str] = field(default_factory=lambda: ["points", "lines", "radial"])
+    acceleration: list[float] = field(default_factory=lambda: [2.0, 8.0])
+    coils: list[int] = field(default_factory=lambda: [1, 8])
+    noise: list[float] = field(default_factory=lambda: [0.003, 0.05])
+    real_share: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, least in (("acceleration", 1), ("noise", 0)):
+            ends = getattr(self, name)
+            sound = len(ends) == 2 and least <= ends[0] <= ends[1] < math.inf and (ends[0] > 0 or ends[1] == 0)
+            wanted = "with lowest ≥ 1" if least else "with lowest above 0, or [0, 0]"
+            require(sound, f"data.{name} must be [lowest, highest] {wanted}, but is {ends}")
+        for name, side in (("size", self.size), ("crop", self.crop)):
+            require(side is None or side >= 16, f"data.{name} must be at least 16, but is {side}")
+        require(self.masks, "data.masks is empty")
+        require(self.coils and min(self.coils) >= 1, f"data.coils must list counts of 1 or more, but is {self.coils}")
+        require(0 <= self.real_share <= 1, f"data.real_share must be between 0 and 1, but is {self.real_share}")
