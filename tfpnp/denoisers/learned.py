@@ -1,0 +1,63 @@
+"""A trained network as a denoiser, and its file."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tfpnp import storage
+from tfpnp.denoisers.base import Denoiser, Noise
+from tfpnp.denoisers.unet import UNet
+from tfpnp.errors import reading
+from tfpnp.hardware import convolution_dtype
+
+FILE_NAME = "denoiser.safetensors"
+
+
+class LearnedDenoiser(Denoiser):
+    """Frozen U-Net weights, run on the image's device in the precision that is fast there, or in `dtype`."""
+
+    def __init__(
+        self, architecture: Mapping[str, Any], weights: Mapping[str, Tensor], *, dtype: torch.dtype | None = None
+    ) -> None:
+        self.architecture, self.weights, self.dtype = dict(architecture), dict(weights), dtype
+        self._networks: dict[torch.device, UNet] = {}
+        self.network()  # Fails now if the weights do not fit the architecture.
+
+    @classmethod
+    def load(cls, path: Path) -> "LearnedDenoiser":
+        """Read a denoiser file, or the one in a run folder."""
+        path = path / FILE_NAME if path.is_dir() else path
+        description, weights = storage.load(path, "denoiser")
+        with reading(path):
+            return cls(description["architecture"], weights)
+
+    def save(self, path: Path) -> None:
+        storage.save(path, "denoiser", {"architecture": self.architecture}, self.weights)
+
+    def network(self) -> UNet:
+        """A new module that shares these weights."""
+        with torch.device("meta"):
+            network = UNet(**self.architecture)
+        network.load_state_dict(self.weights, assign=True)
+        return network
+
+    @cached_property
+    def identity(self) -> str:
+        digest = hashlib.sha256()
+        for name in sorted(self.weights):
+            digest.update(self.weights[name].float().cpu().contiguous().numpy().data)
+        return f"unet-{digest.hexdigest()[:12]}"
+
+    def __call__(self, image: Tensor, noise: Noise) -> Tensor:
+        if image.device not in self._networks:
+            network = self.network().requires_grad_(False)
+            dtype = self.dtype or convolution_dtype(image.device)
+            network.to(image.device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._networks[image.device] = network
+        noise_std = noise.by_subband().repeat_interleave(image.shape[1], 0)
+        return self._networks[image.device](image.flatten(0, 1), noise_std).unflatten(0, image.shape[:2])

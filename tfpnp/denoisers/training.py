@@ -1,0 +1,150 @@
+"""Training the U-Net on noisy crops."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.optim import Adam, Muon, Optimizer
+from torch.utils.tensorboard import SummaryWriter
+
+from tfpnp.data.dataset import Dataset, training_sets
+from tfpnp.data.settings import DataSettings
+from tfpnp.data.simulated import ImageItem, fit, vary
+from tfpnp.denoisers import load_denoiser
+from tfpnp.denoisers.learned import FILE_NAME, LearnedDenoiser
+from tfpnp.denoisers.unet import UNet
+from tfpnp.errors import InputError, require
+from tfpnp.hardware import choose_device, convolution_dtype
+from tfpnp.physics.algebra import power
+from tfpnp.physics.simulation import complex_noise, smooth_phase
+from tfpnp.physics.wavelets import HAAR
+from tfpnp.training.optimisation import safe_step
+from tfpnp.training.run import RunSettings, Trainer, run
+
+
+@dataclass
+class DenoiserTraining(RunSettings):
+    """denoiser: weights to go on from, with their own architecture; by default a new network of `widths` and `blocks`.
+
+    Of `data`, the paths, size, crop, noise and real_share apply. Half of the noise is coloured by subband.
+    """
+
+    steps: int = 2500
+    validate_every: int = 250
+    denoiser: str | None = None
+    widths: list[int] = field(default_factory=lambda: [48, 64, 96])
+    blocks: int = 1
+    batch_size: int = 16
+    learning_rate: float = 2.5e-3
+    weight_decay: float = 0.05
+    data: DataSettings = field(
+        default_factory=lambda: DataSettings(size=None, crop=64, noise=[0.005, 0.35], real_share=0.3)
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sizes = [*self.widths, self.blocks, self.batch_size, self.learning_rate, self.data.noise[0]]
+        require(self.widths and min(sizes) > 0, "widths, blocks, batch_size, learning_rate and noise must be positive")
+        require(self.data.crop, "data.crop must be set to train a denoiser")
+
+
+def train_denoiser(settings: DenoiserTraining, folder: Path) -> float:
+    """Write the best weights to the folder, and return their validation PSNR."""
+    return run(DenoiserTrainer(settings), settings, folder)
+
+
+class DenoiserTrainer(Trainer):
+    """Minimises each image's log squared error, with Muon on the inner layers and Adam on the first and last."""
+
+    def __init__(self, settings: DenoiserTraining) -> None:
+        self.settings, self.device, self._passes = settings, choose_device(settings.device), 0
+        self.data, validation = training_sets(settings.data)
+        self.validation = self._batch(validation, settings.validation_cases, np.random.default_rng(0))
+        torch.manual_seed(settings.seed)
+        self.network = _first_network(settings)
+        self.network.to(self.device, torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        outer = [self.network.head.weight, self.network.tail.weight]
+        self.inner = [weight for weight in self.network.parameters() if all(weight is not w for w in outer)]
+        # Muon takes matrices, so it is given views of the kernels' own memory.
+        self.matrices = [_matrix(weight.detach()) for weight in self.inner]
+        self.adam = Adam(outer, settings.learning_rate / 2.5, betas=(0.9, 0.99))
+        self.muon = Muon(self.matrices, settings.learning_rate, settings.weight_decay, adjust_lr_fn="match_rms_adamw")
+
+    def parts(self) -> dict[str, nn.Module | Optimizer]:
+        return {"network": self.network, "adam": self.adam, "muon": self.muon}
+
+    def step(self, step_in_epoch: int, rng: Generator, rate: float) -> dict[str, Tensor]:
+        clean, noisy, noise_std = self._batch(self.data, self.settings.batch_size, rng)
+        loss = -_psnr(self._denoise(noisy, noise_std), clean).mean()
+        self.network.zero_grad()
+        loss.backward()
+        for matrix, weight in zip(self.matrices, self.inner, strict=True):
+            assert weight.grad is not None
+            matrix.grad = _matrix(weight.grad)
+        self._passes += len(clean)
+        norms = {"gradient_norms/outer": safe_step(self.adam, rate), "gradient_norms/inner": safe_step(self.muon, rate)}
+        return {"losses/negative_psnr": loss.detach(), **norms}
+
+    def denoiser_passes(self) -> int:
+        passes, self._passes = self._passes, 0
+        return passes
+
+    @torch.no_grad()
+    def validate(self, writer: SummaryWriter, step: int) -> float:
+        clean, noisy, noise_std = self.validation
+        denoised = self._denoise(noisy, noise_std)
+        rows = [torch.cat(list(images[:6].abs()), 1) for images in (noisy, denoised, clean)]
+        writer.add_image("validation/noisy_denoised_clean", torch.cat(rows).clamp(0, 1), step, dataformats="HW")
+        return float(_psnr(denoised, clean).mean())
+
+    def save_best(self, folder: Path) -> None:
+        LearnedDenoiser(self.network.architecture, self.network.state_dict()).save(folder / FILE_NAME)
+
+    def _denoise(self, noisy: Tensor, noise_std: Tensor) -> Tensor:
+        with torch.autocast(self.device.type, torch.bfloat16, convolution_dtype(self.device) == torch.bfloat16):
+            return self.network(noisy, noise_std)
+
+    def _batch(self, data: Dataset, count: int, rng: Generator) -> tuple[Tensor, Tensor, Tensor]:
+        """Clean crops, noisy crops, and the noise's deviation in each subband."""
+        real = rng.random(count) < data.settings.real_share
+        clean = torch.stack([_clean_crop(data, is_real, rng) for is_real in real])
+        level = rng.uniform(*np.log(data.settings.noise), (count, 1))
+        tilt = rng.normal(0, 0.6, (count, 1)) * np.linspace(-1.5, 0.5, HAAR.subbands)
+        colour = (tilt + rng.normal(0, 0.3, tilt.shape)) * (rng.random((count, 1)) < 0.5)
+        noise_std = torch.from_numpy(np.exp(level + colour)).float()
+        white = HAAR.analyse(complex_noise(tuple(clean.shape), rng))
+        noise = HAAR.synthesise([band * noise_std[:, i, None, None] for i, band in enumerate(white)], clean.shape)
+        noise.imag[torch.from_numpy(real)] = 0
+        return clean.to(self.device), (clean + noise).to(self.device), noise_std.to(self.device)
+
+
+def _first_network(settings: DenoiserTraining) -> UNet:
+    if settings.denoiser is None:
+        return UNet(settings.widths, settings.blocks)
+    denoiser = load_denoiser(settings.denoiser)
+    if not isinstance(denoiser, LearnedDenoiser):
+        raise InputError(f"denoiser {settings.denoiser} has no weights to train")
+    return denoiser.network()
+
+
+def _clean_crop(data: Dataset, real: bool, rng: Generator) -> Tensor:
+    item = data.items[rng.integers(len(data.items))]
+    if not isinstance(item, ImageItem):
+        raise InputError(f"a denoiser is trained on images, but {item.volume} is a raw scan")
+    side = math.ceil(max(item.image.shape) * rng.uniform(0.5, 1))
+    crop = vary(fit(item.image, side), data.settings.crop, rng)
+    if real:
+        return crop.abs().to(torch.complex64)
+    return crop if crop.is_complex() else crop * smooth_phase((len(crop), len(crop)), rng)
+
+
+def _psnr(image: Tensor, clean: Tensor) -> Tensor:
+    return -10 * torch.log10(power(image - clean).mean((1, 2)) + 1e-10)
+
+
+def _matrix(kernel: Tensor) -> Tensor:
+    return kernel.permute(0, 2, 3, 1).flatten(1)

@@ -1,0 +1,1 @@
+"""What training a policy and training a denoiser share."""
