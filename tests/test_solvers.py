@@ -1,0 +1,132 @@
+"""Laws for every registered solver, and the loop that drives them."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from helpers import SmoothingDenoiser, make_examples, matrix_of, relative_error
+
+from tfpnp import batches
+from tfpnp.denoisers import Noise
+from tfpnp.errors import InputError
+from tfpnp.solvers import SOLVERS, make_solver
+from tfpnp.tuning.actions import Actions
+from tfpnp.tuning.controllers import Controller, Schedule
+from tfpnp.tuning.loop import solve
+from tfpnp.tuning.progress import advance, begin
+
+
+@pytest.fixture(params=SOLVERS)
+def solver(request, smoothing):
+    return make_solver(request.param, smoothing)
+
+
+def examples_for(solver, **options):
+    return make_examples(**options)
+
+
+def test_a_batch_gives_what_its_samples_give_alone(solver, device):
+    problem = examples_for(solver).problem
+    together = solve(solver, batches.to_device(problem, device), Schedule(3)).image
+    alone = torch.cat([solve(solver, one, Schedule(3)).image for one in batches.split(problem, 2)])
+    assert relative_error(together, alone) < 1e-3
+
+
+def test_zero_in_gives_zero_out(solver):
+    solution = solve(solver, examples_for(solver, gain=0.0).problem, Schedule(3))
+    assert solution.image.abs().max() < 1e-3
+    assert not solution.diverged.any()
+
+
+@pytest.mark.parametrize("gain", [1e-12, 1e12])
+def test_scaling_the_data_only_scales_the_image(solver, gain):
+    plain, scaled = (examples_for(solver, gain=g).problem for g in (1.0, gain))
+    found, expected = (solve(solver, p, Schedule(3)).image * p.scale for p in (scaled, plain))
+    assert relative_error(found / gain, expected) < 1e-3
+
+
+def test_every_parameter_has_a_finite_gradient(solver):
+    if not solver.parameters:
+        pytest.skip("no parameters")
+    examples, actions = examples_for(solver), Actions(solver.parameters, 3)
+    action = (0.99 * actions.default(examples.problem)).requires_grad_()
+    progress = advance(solver, begin(solver, examples.problem), actions.decode(action), 3)
+    examples.psnr(solver.image(progress.state)).sum().backward()
+    assert action.grad.isfinite().all()
+    for slopes in action.grad.view(2, 3, -1).split([p.size for p in solver.parameters], 2):
+        assert slopes.abs().max() > 0
+
+
+def test_steps_leave_their_inputs_alone(solver):
+    progress = advance(solver, begin(solver, examples_for(solver).problem), {}, 1)
+    copy = batches.map_tensors(torch.clone, progress)
+    advance(solver, progress, {}, 1)
+    batches.map_tensors(lambda a, b: torch.testing.assert_close(a, b, rtol=0, atol=0), progress, copy)
+
+
+@pytest.mark.parametrize("coils", [1, 3])
+def test_iterations_never_read_a_value_back_from_the_device(coils):
+    """Meta tensors have no values, so any wait for one raises."""
+    solver, problem = make_solver("admm"), batches.to_device(make_examples(coils=coils).problem, torch.device("meta"))
+    assert advance(solver, begin(solver, problem), {}, 2).state.denoised.shape == (2, 1, 23, 18)
+
+
+def test_admm_reaches_the_closed_form_for_a_linear_denoiser(smoothing):
+    shape, mu, eta = (1, 9, 8), 0.3, 0.1
+    problem = make_examples(1, shape[1:]).problem
+    gram = matrix_of(problem.operator.normal, shape)
+    weights = matrix_of(lambda x: smoothing(x, Noise(torch.full((1, 1, 1, 1), eta))), shape)
+    prior = torch.linalg.inv(weights) - torch.eye(len(gram))
+    expected = torch.linalg.solve(gram + mu * prior, problem.backprojection.flatten())
+    found = solve(make_solver("admm", smoothing), problem, Schedule(200, mu=mu, eta=eta)).image
+    assert relative_error(found.flatten(), expected) < 1e-3
+
+
+class Counting(SmoothingDenoiser):
+    images = 0
+
+    def __call__(self, image, noise):
+        self.images += len(image)
+        return super().__call__(image, noise)
+
+
+class StopByPosition(Controller):
+    max_iterations = 9
+
+    def decide(self, solver, progress, iteration):
+        return progress.iterations > 2 * progress.position, {"mu": torch.ones(len(progress), 1, 1)}
+
+
+def test_finished_samples_cost_nothing_more_and_keep_their_image():
+    solver, problem = make_solver("admm", Counting()), make_examples(3).problem
+    solution = solve(solver, problem, StopByPosition())
+    assert solution.iterations.tolist() == [1, 3, 5]
+    assert solver.denoiser.images == 9
+    assert solution.parameters["mu"].isfinite().sum((1, 2)).tolist() == [1, 3, 5]
+    assert relative_error(solution.image[1], solve(solver, problem, Schedule(3, mu=1.0)).image[1]) < 1e-5
+
+
+@pytest.mark.parametrize("fault", [torch.nan, 1e4])
+def test_a_diverged_sample_is_marked_and_spoils_no_other(fault, smoothing):
+    class Faulty(SmoothingDenoiser):
+        def __call__(self, image, noise):
+            return super().__call__(image, noise) * torch.where(noise.white() > 0.1, fault, 1)
+
+    problem = make_examples().problem
+    problem = replace(problem, noise_std=torch.tensor([0.01, 0.9]).view(2, 1, 1, 1))
+    solution = solve(make_solver("admm", Faulty()), problem, Schedule(4))
+    assert solution.diverged.tolist() == [False, True]
+    assert solution.iterations.tolist() == [4, 1]
+    assert torch.equal(solution.image[1], problem.backprojection[1])
+    assert (
+        relative_error(solution.image[0], solve(make_solver("admm", smoothing), problem, Schedule(4)).image[0]) < 1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [({"rho": 1.0}, "no parameter 'rho'"), ({"mu": -1.0}, "positive"), ({"mu": [1.0]}, "1 values for 2")],
+)
+def test_bad_schedules_are_refused(values, message, smoothing):
+    with pytest.raises(InputError, match=message):
+        solve(make_solver("admm", smoothing), make_examples().problem, Schedule(2, **values))

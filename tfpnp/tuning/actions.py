@@ -1,0 +1,47 @@
+"""Actions in [−1, 1], and the parameter values that they stand for."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tfpnp.physics.problem import Problem
+from tfpnp.solvers import Parameter
+from tfpnp.tuning.progress import Choices
+
+
+@dataclass(frozen=True)
+class Actions:
+    """A flat action holds, for each of its iterations in turn, every parameter: −1 is `low` and 1 is `high`."""
+
+    parameters: tuple[Parameter, ...]
+    iterations: int
+
+    @property
+    def size(self) -> int:
+        return self.iterations * sum(parameter.size for parameter in self.parameters)
+
+    def decode(self, action: Tensor) -> Choices:
+        """The values of a (batch, size) action."""
+        parts = action.clamp(-1, 1).unflatten(1, (self.iterations, -1)).split([p.size for p in self.parameters], 2)
+        choices = {}
+        for parameter, part in zip(self.parameters, parts, strict=True):
+            middle, reach = _span(parameter)
+            value = middle + reach * part
+            choices[parameter.name] = value.exp() if parameter.low > 0 else value
+        return choices
+
+    def default(self, problem: Problem) -> Tensor:
+        """The action that stands for the parameters' defaults."""
+        parts = []
+        for parameter in self.parameters:
+            middle, reach = _span(parameter)
+            value = parameter.default_for(problem)
+            parts.append(((value.log() if parameter.low > 0 else value) - middle) / reach)
+        return torch.cat(parts, 1).repeat(1, self.iterations)
+
+
+def _span(parameter: Parameter) -> tuple[float, float]:
+    low, high = (math.log(end) if parameter.low > 0 else end for end in (parameter.low, parameter.high))
+    return (high + low) / 2, (high - low) / 2

@@ -1,0 +1,62 @@
+"""The one loop in which every controller drives every solver."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tfpnp import batches
+from tfpnp.physics.problem import Problem
+from tfpnp.solvers import Solver
+from tfpnp.tuning.controllers import Controller
+from tfpnp.tuning.progress import advance, begin
+
+
+@dataclass(frozen=True)
+class Solution:
+    """image: in normalised units. iterations, diverged: (batch,).
+
+    parameters: what the controller chose, each (batch, max_iterations, size), NaN once a sample has stopped.
+    """
+
+    image: Tensor
+    iterations: Tensor
+    diverged: Tensor
+    parameters: dict[str, Tensor]
+
+
+@torch.no_grad()
+def solve(
+    solver: Solver, problem: Problem, controller: Controller, *, watch: Callable[[Tensor], None] | None = None
+) -> Solution:
+    """Run until every sample has stopped. `watch` is shown the batch's image at the start and after each step.
+
+    Finished samples leave the batch and cost nothing more. Finding them is the only wait for the device, once a step.
+    """
+    controller.check(solver)
+    progress = begin(solver, problem)
+    result = Solution(solver.image(progress.state).clone(), progress.iterations.clone(), progress.diverged.clone(), {})
+    stride = controller.iterations_per_step
+    if watch:
+        watch(result.image)
+    for iteration in range(0, controller.max_iterations, stride):
+        stop, choices = controller.decide(solver, progress, iteration)
+        keep = (~(progress.diverged if stop is None else progress.diverged | stop)).nonzero()[:, 0]
+        if len(keep) == 0:
+            break
+        if len(keep) < len(progress):
+            progress = batches.take(progress, keep)
+            choices = {name: values[keep] for name, values in choices.items()}
+        progress = advance(solver, progress, choices, stride)
+        running = progress.position
+        result.image[running] = solver.image(progress.state)
+        result.iterations[running], result.diverged[running] = progress.iterations, progress.diverged
+        for name, values in choices.items():
+            if name not in result.parameters:
+                shape = (len(problem), controller.max_iterations, values.shape[2])
+                result.parameters[name] = values.new_full(shape, torch.nan)
+            result.parameters[name][running, iteration : iteration + stride] = values
+        if watch:
+            watch(result.image)
+    return result
