@@ -1,0 +1,59 @@
+"""The decision process: one differentiable, batched transition for the learner and both environments."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tfpnp.data.examples import Examples
+from tfpnp.solvers import Solver
+from tfpnp.tuning.progress import Progress, advance, begin
+from tfpnp.tuning.rules import Rules
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Reconstructions under way, with the true images that reward them."""
+
+    progress: Progress
+    truth: Tensor
+    peak: Tensor
+
+    def __len__(self) -> int:
+        return len(self.progress)
+
+    @property
+    def examples(self) -> Examples:
+        return Examples(self.progress.problem, self.truth, self.peak)
+
+
+class Task:
+    """A solver under the rules of an episode.
+
+    Stopping ends an episode with no reward and no computation, so only going on needs a transition.
+    """
+
+    def __init__(self, solver: Solver, rules: Rules) -> None:
+        self.solver, self.rules, self.actions = solver, rules, rules.actions(solver)
+
+    def begin(self, examples: Examples) -> Episodes:
+        return Episodes(begin(self.solver, examples.problem), examples.truth, examples.peak)
+
+    def observe(self, episodes: Episodes) -> Tensor:
+        return self.rules.observe(self.solver, episodes.progress)
+
+    def image(self, episodes: Episodes) -> Tensor:
+        return self.solver.image(episodes.progress.state)
+
+    def psnr(self, episodes: Episodes) -> Tensor:
+        return episodes.examples.psnr(self.image(episodes))
+
+    def transition(self, episodes: Episodes, action: Tensor) -> tuple[Episodes, Tensor, Tensor]:
+        """One step with a (batch, size) action: the new episodes, the reward, and which have ended.
+
+        The reward is the gain in PSNR less the step penalty. The step limit and divergence are terminal.
+        """
+        progress = advance(self.solver, episodes.progress, self.actions.decode(action), self.rules.iterations_per_step)
+        after = Episodes(progress, episodes.truth, episodes.peak)
+        reward = self.psnr(after) - self.psnr(episodes) - self.rules.step_penalty
+        return after, reward, torch.logical_or(progress.diverged, progress.iterations >= self.rules.max_iterations)
