@@ -1,0 +1,1 @@
+"""Comparing a policy with hand-tuned baselines on the same measurements."""

@@ -1,0 +1,134 @@
+"""Scores gathered into rows, means and paired differences."""
+
+import csv
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from tfpnp import storage
+from tfpnp.data.conditions import Conditions
+from tfpnp.data.dataset import Case
+from tfpnp.evaluation.metrics import mean_with_interval
+from tfpnp.evaluation.scoring import Method, Score
+
+PICTURED = 4
+
+
+@dataclass(frozen=True)
+class Row:
+    """One method on one case. A case of several slices has the PSNR of their pooled error, and means of the rest."""
+
+    method: str
+    case: str
+    psnr: float
+    ssim: float
+    iterations: float
+    denoiser_calls: float
+    seconds: float
+    diverged: bool
+    sees_truth: bool
+    subject: str
+    slices: int
+    mask: str
+    coils: int
+    acceleration: float
+    noise: float
+
+
+@dataclass
+class Results:
+    """Every method's scores, slice by slice. Images are kept for the first few cases only."""
+
+    methods: list[Method]
+    notes: list[str] = field(default_factory=list)
+    scores: dict[str, list[Score]] = field(default_factory=lambda: defaultdict(list))
+    pictured: dict[str, tuple[Case, list[Score]]] = field(default_factory=dict)
+    _slices: list[tuple[str, str, Conditions]] = field(default_factory=list)
+
+    def add(self, case: Case, scores: list[Score]) -> None:
+        self._slices.append((case.name, case.item.subject, case.conditions))
+        for score in scores:
+            self.scores[score.method].append(replace(score, image=None))
+        shown = self.pictured.get(case.name)
+        if _signal(case) > _signal(shown[0]) if shown else len(self.pictured) < PICTURED:
+            self.pictured[case.name] = case, scores
+
+    def rows(self, method: Method) -> list[Row]:
+        cases = defaultdict(list)
+        for position, (name, _, _) in enumerate(self._slices):
+            cases[name].append(position)
+        return [self._row(method, positions) for positions in cases.values()]
+
+    def summary(self) -> list[dict[str, str]]:
+        """The table of means, as text. Differences are paired, against `learned` or else the last method."""
+        names = [method.name for method in self.methods]
+        leader = self.methods[names.index("learned") if "learned" in names else -1]
+        ahead, table = self.rows(leader), []
+        for method in self.methods:
+            rows = self.rows(method)
+            line = {"method": method.name + " *" * method.sees_truth}
+            for column, digits in (("psnr", 2), ("ssim", 4), ("denoiser_calls", 1), ("seconds", 3)):
+                line[_HEADINGS[column]] = f"{np.mean([getattr(row, column) for row in rows]):.{digits}f}"
+            for column, digits in (("psnr", 2), ("ssim", 4)):
+                gains = [getattr(a, column) - getattr(b, column) for a, b in zip(ahead, rows, strict=True)]
+                mean, reach = mean_with_interval(gains, [row.subject for row in rows])
+                text = f"{mean:+.{digits}f}" + ("" if reach is None else f" ± {reach:.{digits}f}")
+                line[f"{_HEADINGS[column]} gain of {leader.name}"] = "" if method is leader else text
+            table.append(line)
+        return table
+
+    def footnotes(self) -> list[str]:
+        subjects = len({subject for _, subject, _ in self._slices})
+        cases = len({name for name, _, _ in self._slices})
+        intervals = "with 95 % intervals clustered by subject" if subjects > 1 else "one subject gives no interval"
+        notes = [f"Cases: {cases}. Subjects: {subjects}. Gains are paired; {intervals}.", *self.notes]
+        if any(method.sees_truth for method in self.methods):
+            notes.append("* Sees the true image, so it cannot be used on a scan.")
+        for name, scores in self.scores.items():
+            if count := sum(score.diverged for score in scores):
+                notes.append(f"{name} diverged on {count} of {len(scores)} slices, which are scored as they started.")
+        return notes
+
+    def write_csv(self, path: Path) -> None:
+        with storage.atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, list(Row.__dataclass_fields__))
+            writer.writeheader()
+            for method in self.methods:
+                writer.writerows({k: _cell(value) for k, value in asdict(row).items()} for row in self.rows(method))
+
+    def _row(self, method: Method, positions: list[int]) -> Row:
+        name, subject, conditions = self._slices[positions[0]]
+        scores = [self.scores[method.name][position] for position in positions]
+        return Row(
+            method=method.name,
+            case=name,
+            psnr=float(-10 * np.log10(np.mean([10 ** (-score.psnr / 10) for score in scores]))),
+            ssim=float(np.mean([score.ssim for score in scores])),
+            iterations=float(np.mean([score.iterations for score in scores])),
+            denoiser_calls=float(np.mean([score.denoiser_calls for score in scores])),
+            seconds=float(np.mean([score.seconds for score in scores])),
+            diverged=any(score.diverged for score in scores),
+            sees_truth=method.sees_truth,
+            subject=subject,
+            slices=len(scores),
+            mask=conditions.mask,
+            coils=conditions.coils,
+            acceleration=conditions.acceleration,
+            noise=conditions.noise,
+        )
+
+
+_HEADINGS = {"psnr": "PSNR", "ssim": "SSIM", "denoiser_calls": "denoiser calls", "seconds": "seconds"}
+
+
+def _signal(case: Case) -> float:
+    return float(case.example.truth.mean() / case.example.peak)
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula, such as a file name; an apostrophe keeps it text."""
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"
+    return f"{value:.7g}" if isinstance(value, float) else value
