@@ -1,0 +1,1 @@
+"""The actor-critic agent that learns a tuning policy."""

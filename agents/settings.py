@@ -1,0 +1,63 @@
+"""The agent's settings."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from tfpnp.errors import require
+
+
+class Gradient(StrEnum):
+    """How π₂ learns: by differentiating through the solver, or from the returns of noisy actions."""
+
+    model_based = "model_based"
+    model_free = "model_free"
+
+
+@dataclass
+class AgentSettings:
+    """gradient: how the parameters are learned. stops: whether stopping is learned; if not, episodes run to the limit.
+
+    window: the steps that one gradient spans before the critic takes over; None spans the rest of the episode.
+    episodes: new episodes in each round of training. updates: gradient steps that follow them.
+    batch_size: states drawn from the buffer for each gradient step. buffer_size: states that it holds.
+    replays: further updates of the critic and π₁ for each gradient step, on stored transitions, without the solver.
+    replay_size, replay_batch_size: transitions stored, and drawn for each of those.
+    exploration: the deviation of the noise added to π₂'s unbounded output while training.
+    temperature: the weight of π₁'s entropy in dB. Keep it well under the step penalty.
+    pull: the weight in dB of half the squared departure from the defaults. It keeps actions off their flat ends.
+    sample_gradient_limit: the largest norm of one sample's gradient with respect to its actions.
+    target_rate: how far the target critic moves towards the critic in each update.
+    """
+
+    gradient: Gradient = Gradient.model_based
+    stops: bool = True
+    width: int = 128
+    window: int | None = None
+    episodes: int = 8
+    updates: int = 3
+    batch_size: int = 8
+    buffer_size: int = 128
+    replays: int = 6
+    replay_size: int = 2048
+    replay_batch_size: int = 128
+    discount: float = 1.0
+    exploration: float = 0.0
+    temperature: float = 0.01
+    pull: float = 0.02
+    sample_gradient_limit: float = 10.0
+    learning_rate: float = 1e-3
+    stop_learning_rate: float = 1e-3
+    critic_learning_rate: float = 2e-3
+    target_rate: float = 0.1
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name in ("exploration", "temperature", "pull"):
+                require(value >= 0, f"agent.{name} must not be negative, but is {value}")
+            elif name not in ("gradient", "stops") and value is not None:
+                require(value > 0, f"agent.{name} must be positive, but is {value}")
+        require(max(self.discount, self.target_rate) <= 1, "agent.discount and agent.target_rate must be at most 1")
+        require(self.width >= 4, f"agent.width must be at least 4, but is {self.width}")
+        self.gradient = Gradient(self.gradient)
+        explores = self.gradient is Gradient.model_based or self.exploration > 0
+        require(explores, "the model-free gradient needs agent.exploration above 0")

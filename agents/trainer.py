@@ -1,0 +1,110 @@
+"""Training a policy: data, validation and logging around the learner."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.utils.tensorboard import SummaryWriter
+
+from tfpnp.agents.learner import Learner
+from tfpnp.agents.settings import AgentSettings
+from tfpnp.data.dataset import Dataset, training_sets
+from tfpnp.data.settings import DataSettings
+from tfpnp.envs.task import Task
+from tfpnp.errors import require
+from tfpnp.evaluation.figures import comparison_figure, schedule_figure
+from tfpnp.evaluation.scoring import Method, score_cases
+from tfpnp.hardware import choose_device
+from tfpnp.solvers import Solver, make_solver
+from tfpnp.training.run import RunSettings, Trainer, run
+from tfpnp.tuning.policy import FILE_NAME, Policy, load_policy
+from tfpnp.tuning.rules import Rules
+
+log = logging.getLogger(__name__)
+
+FIRST_EPISODES = 16
+
+
+@dataclass
+class PolicyTraining(RunSettings):
+    """policy: a file or run folder to fine-tune, or `shipped`; by default a new policy."""
+
+    steps: int = 180
+    validate_every: int = 30
+    solver: str = "admm"
+    denoiser: str | None = None
+    policy: str | None = None
+    data: DataSettings = field(default_factory=lambda: DataSettings(crop=96))
+    rules: Rules = field(default_factory=lambda: Rules(further_actions=True))
+    agent: AgentSettings = field(default_factory=AgentSettings)
+
+
+def train_policy(settings: PolicyTraining, folder: Path, solver: Solver | None = None) -> float:
+    """Write the best policy to the folder, and return its validation score: mean PSNR less the step penalties.
+
+    A solver object takes the place of `settings.solver` and `settings.denoiser`.
+    """
+    return run(PolicyTrainer(settings, *training_sets(settings.data), solver), settings, folder)
+
+
+class PolicyTrainer(Trainer):
+    def __init__(self, settings: PolicyTraining, data: Dataset, validation: Dataset, solver: Solver | None) -> None:
+        self.settings, self.data, self.device = settings, data, choose_device(settings.device)
+        self.validation = list(validation.cases(settings.validation_cases))
+        chosen = solver or settings.solver
+        start = load_policy(settings.policy, chosen) if settings.policy else None
+        self.solver = (start.make_solver if start else make_solver)(chosen, settings.denoiser)
+        self.is_new = start is None
+
+        torch.manual_seed(settings.seed)
+        seen = data.fingerprints | validation.fingerprints | (start.seen if start else set())
+        agent = settings.agent
+        self.policy = Policy.untrained(self.solver, settings.rules, width=agent.width, stops=agent.stops, seen=seen)
+        if start:
+            _require_same_form(start, self.policy)
+            self.policy.actor.load_state_dict(start.actor.state_dict())
+        self.learner = Learner(Task(self.solver, settings.rules), self.policy.actor, agent, self.device)
+        log.info("Training on %d slices, validating on %d, on %s.", len(data.items), len(validation.items), self.device)
+
+    def parts(self) -> dict[str, nn.Module | Optimizer]:
+        return self.learner.parts()
+
+    def prepare(self, rng: Generator) -> None:
+        self.learner.prepare([self.data.draw(rng) for _ in range(FIRST_EPISODES)], rng, new_actor=self.is_new)
+
+    def step(self, step_in_epoch: int, rng: Generator, rate: float) -> dict[str, Tensor]:
+        logs = {}
+        if step_in_epoch == 0:
+            self.learner.buffer.clear()  # So checkpoints need no solver states, which would be stale by now anyway.
+        if step_in_epoch % self.settings.agent.updates == 0:
+            logs = self.learner.collect([self.data.draw(rng) for _ in range(self.settings.agent.episodes)], rng)
+        return logs | self.learner.update(rng, rate)
+
+    def denoiser_passes(self) -> int:
+        passes, self.learner.denoiser_passes = self.learner.denoiser_passes, 0
+        return passes
+
+    def validate(self, writer: SummaryWriter, step: int) -> float:
+        scores = score_cases(Method("learned", self.solver, lambda case: self.policy), self.validation, self.device)
+        means = {name: np.mean([getattr(s, name) for s in scores]) for name in ("psnr", "ssim", "iterations")}
+        for name, mean in means.items():
+            writer.add_scalar(f"validation/{name}", mean, step)
+        writer.add_figure("validation/schedules", schedule_figure({"learned": scores}), step, close=False)
+        for number, (case, score) in enumerate(zip(self.validation[:2], scores, strict=False)):
+            writer.add_figure(f"validation/case_{number}", comparison_figure(case, [score]), step, close=False)
+        rules = self.settings.rules
+        return float(means["psnr"] - rules.step_penalty * means["iterations"] / rules.iterations_per_step)
+
+    def save_best(self, folder: Path) -> None:
+        self.policy.save(folder / FILE_NAME)
+
+
+def _require_same_form(start: Policy, new: Policy) -> None:
+    same = replace(start.rules, step_penalty=0) == replace(new.rules, step_penalty=0) and start.actions == new.actions
+    require(same, f"the policy to fine-tune has other actions or rules than this run: {start.rules}")
+    require(start.actor.width == new.actor.width, f"the policy to fine-tune needs agent.width={start.actor.width}")

@@ -1,0 +1,1 @@
+"""Hydra configs. Their types and defaults are the settings dataclasses."""

@@ -1,0 +1,8 @@
+# @package _global_
+# Nothing is differentiated through the solver: the parameters too are learned from returns.
+rules:
+  further_actions: false
+agent:
+  gradient: model_free
+  exploration: 0.08
+  learning_rate: 1e-3

@@ -1,0 +1,6 @@
+defaults:
+  - evaluate_schema
+  - folders
+  - data: default
+  - preset: default
+  - _self_

@@ -1,0 +1,3 @@
+# @package _global_
+# The quick comparison: the defaults of Evaluation.
+{}

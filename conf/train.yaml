@@ -1,0 +1,6 @@
+defaults:
+  - train_schema
+  - folders
+  - agent: default
+  - data: default
+  - _self_

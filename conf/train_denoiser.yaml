@@ -1,0 +1,4 @@
+defaults:
+  - train_denoiser_schema
+  - folders
+  - _self_

@@ -1,0 +1,83 @@
+"""Running a function as a Hydra job, with typed settings."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from tfpnp.commands.failure import clean_exit
+from tfpnp.errors import InputError
+from tfpnp.training.checkpoints import saved_settings
+
+PATH_KEYS = ("data.path", "data.val_path", "policy", "denoiser", "hydra.run.dir")
+
+
+def launch(name: str, schema: type, job: Callable[[Any, Path], float | None]) -> None:
+    """Call job(settings, run folder) for conf/NAME.yaml and the command line's overrides, once or as a sweep."""
+    ConfigStore.instance().store(f"{name}_schema", schema)
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra would print errors itself, over many lines.
+
+    def run(config: DictConfig) -> float | None:
+        typed = OmegaConf.merge(OmegaConf.structured(schema), OmegaConf.to_container(config))  # Refuses +unknown=1.
+        return job(OmegaConf.to_object(typed), Path(HydraConfig.get().runtime.output_dir))
+
+    with clean_exit(InputError):
+        sys.argv[1:] = _overrides(sys.argv[1:])
+        try:
+            hydra.main("pkg://tfpnp.conf", name, version_base="1.3")(run)()
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(_explanation(error)) from error
+
+
+def command(script: str, **overrides: object) -> str:
+    """A shell command for one of the project's scripts, in the way that this one was started."""
+    program = ["python", f"{script}.py"] if sys.argv[0].endswith(".py") else [f"tfpnp-{script.replace('_', '-')}"]
+    return shlex.join([*program, *(f"{key}={value}" for key, value in overrides.items())])
+
+
+def _overrides(arguments: list[str]) -> list[str]:
+    """Expand resume=FOLDER to that run's settings, and quote paths so that Hydra takes any file name as it is."""
+    sweep = bool({"-m", "--multirun"} & set(arguments))
+    saved, given = [], []
+    for argument in arguments:
+        key, _, value = argument.partition("=")
+        literal = Path(value).exists() or not (sweep or value in ("", "null") or value.startswith(("'", '"', "${")))
+        if key == "resume":
+            saved = [f"hydra.run.dir={_literal(value)}", *_flatten(saved_settings(Path(value)))]
+        else:
+            given.append(f"{key}={_literal(value)}" if key in PATH_KEYS and literal else argument)
+    return saved + given
+
+
+def _flatten(settings: dict[str, Any], prefix: str = "") -> list[str]:
+    overrides = []
+    for key, value in settings.items():
+        nested = isinstance(value, dict)
+        overrides += _flatten(value, f"{prefix}{key}.") if nested else [f"{prefix}{key}={_literal(value)}"]
+    return overrides
+
+
+def _literal(value: Any) -> str:
+    """The value in Hydra's override grammar."""
+    if isinstance(value, list):
+        return f"[{','.join(map(_literal, value))}]"
+    if isinstance(value, str):
+        return QuotedString(value.replace("${", r"\${"), Quote.single).with_quotes()
+    return "null" if value is None else str(value)
+
+
+def _explanation(error: Exception) -> str:
+    """Hydra's first line and its cause's, without the advice to append keys, which typed settings refuse too."""
+    causes = [str(cause).strip().splitlines()[0] for cause in (error, error.__cause__) if cause and str(cause).strip()]
+    options = getattr(error, "options", None)
+    return " ".join(dict.fromkeys(causes)) + (f"; choose from: {', '.join(options)}" if options else "")

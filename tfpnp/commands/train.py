@@ -1,0 +1,23 @@
+"""tfpnp-train: train a tuning policy."""
+
+import logging
+import shlex
+from pathlib import Path
+
+from tfpnp.agents.trainer import PolicyTraining, train_policy
+from tfpnp.commands.jobs import command, launch
+
+log = logging.getLogger(__name__)
+
+
+def main() -> None:
+    launch("train", PolicyTraining, _job)
+
+
+def _job(settings: PolicyTraining, folder: Path) -> float:
+    log.info("Watch with: tensorboard --logdir %s", shlex.quote(str(folder)))
+    log.info("If interrupted, go on with: %s", command("train", resume=folder))
+    score = train_policy(settings, folder)
+    log.info("Best validation score: %.2f dB.", score)
+    log.info("Compare it with hand tuning: %s", command("evaluate", solver=settings.solver, policy=folder))
+    return score
