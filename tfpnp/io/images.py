@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from tfpnp.errors import reading, require
+from tfpnp.io.formats import read_array
 
 IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".nii", ".nii.gz", ".npy")
 SMALLEST_SIDE = 8
@@ -24,8 +25,10 @@ def read_images(path: Path) -> np.ndarray:
 
 def read_mask(path: Path) -> np.ndarray:
     """A boolean (height, width) mask, or (width,) for lines. Whatever is not zero was sampled."""
+    is_image = path.name.lower().endswith(IMAGE_SUFFIXES)
+    values = read_array(path, "mask") if not is_image else None
     with reading(path):
-        mask = _read_array(path) != 0
+        mask = (_read_array(path) if values is None else values) != 0
         require(mask.ndim in (1, 2), f"a mask has one or two axes, but the shape is {mask.shape}")
         require(mask.any(), "the mask samples nothing")
         return mask

@@ -1,8 +1,10 @@
 """Centred orthonormal Fourier transforms, and windows about the centre."""
 
 import math
+from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -27,3 +29,12 @@ def central(length: int, size: int) -> slice:
     """The `size` positions about the origin of an axis."""
     start = length // 2 - size // 2
     return slice(start, start + size)
+
+
+def resize_centre(kspace: Tensor, shape: Sequence[int]) -> Tensor:
+    """The last two axes cut or filled with zeros about their origin."""
+    (top, left), (height, width) = (
+        (new // 2 - old // 2 for new, old in zip(shape, kspace.shape[-2:], strict=True)),
+        shape,
+    )
+    return F.pad(kspace, (left, width - left - kspace.shape[-1], top, height - top - kspace.shape[-2]))

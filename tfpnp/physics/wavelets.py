@@ -84,8 +84,8 @@ def _taps(name: str) -> list[_Tap]:
     orthogonal = name in pywt.wavelist(kind="discrete") and pywt.Wavelet(name).orthogonal and name != "dmey"
     require(orthogonal, f"{name!r} is not an orthogonal wavelet; use haar, or one of the db, sym and coif families")
     filters = pywt.Wavelet(name)
-    weights = enumerate(zip(filters.dec_lo, filters.dec_hi, strict=True))
-    return [_Tap(*divmod(filters.dec_len // 2 - j, 2), low, high) for j, (low, high) in weights]
+    middle, weights = filters.dec_len // 2, enumerate(zip(filters.dec_lo, filters.dec_hi, strict=True))
+    return [_Tap((middle - j) // 2, (middle - j) % 2, low, high) for j, (low, high) in weights]
 
 
 def _roll(signal: Tensor, shift: int, axis: int) -> Tensor:

@@ -1,0 +1,103 @@
+"""Small raw scans, and files that hold them, written with each format's own library."""
+
+import h5py
+import ismrmrd
+import numpy as np
+import torch
+from helpers import phantom
+
+from tfpnp.physics import masks
+from tfpnp.physics.simulation import coil_maps, complex_noise, smooth_phase
+
+
+def to_kspace(images, axes=(-2, -1)):
+    return np.fft.fftshift(np.fft.fftn(np.fft.ifftshift(images, axes), axes=axes, norm="ortho"), axes).astype("c8")
+
+
+def to_images(kspace, axes=(-2, -1)):
+    return np.fft.fftshift(np.fft.ifftn(np.fft.ifftshift(kspace, axes), axes=axes, norm="ortho"), axes)
+
+
+def rss(kspace):
+    return np.linalg.norm(to_images(kspace), axis=-3)
+
+
+def simulate(shape=(48, 40), coils=4, noise=0.003, seed=0):
+    """Fully sampled k-space, the true magnitude, and the maps."""
+    rng = np.random.default_rng(seed)
+    truth, maps = phantom(shape, seed), coil_maps(shape, coils, rng)
+    kspace = to_kspace((truth * smooth_phase(shape, rng) * maps).numpy())
+    return kspace + noise * complex_noise(kspace.shape, rng).numpy(), truth.numpy(), maps.numpy()
+
+
+def every_other_line(kspace, centre=14):
+    return kspace * masks.equispaced(kspace.shape[-2:], 2, np.random.default_rng(0), centre=centre)
+
+
+def psnr(image, truth):
+    image = image.numpy() if isinstance(image, torch.Tensor) else image
+    assert image.shape == truth.shape
+    return -10 * np.log10(np.mean((np.abs(image) - truth) ** 2) / truth.max() ** 2)
+
+
+def header(encoded, recon=None, encoded_fov=None, recon_fov=None, limits=None, trajectory="cartesian", extra=""):
+    def space(name, size, fov):
+        parts = [("matrixSize", (*size, 1)), ("fieldOfView_mm", fov and (*fov, 5))]
+        triples = (
+            (tag, "".join(f"<{a}>{v}</{a}>" for a, v in zip("xyz", xyz, strict=False))) for tag, xyz in parts if xyz
+        )
+        return f"<{name}>{''.join(f'<{tag}>{text}</{tag}>' for tag, text in triples)}</{name}>"
+
+    steps = f"<center>{limits[0]}</center><maximum>{limits[1]}</maximum>" if limits else ""
+    return (
+        '<ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD"><encoding>'
+        f"{space('encodedSpace', encoded, encoded_fov)}{space('reconSpace', recon or encoded, recon_fov)}"
+        f"<encodingLimits><kspace_encoding_step_1>{steps}</kspace_encoding_step_1></encodingLimits>"
+        f"<trajectory>{trajectory}</trajectory>{extra}</encoding></ismrmrdHeader>"
+    )
+
+
+def write_fastmri(path, kspace, xml=None, **others):
+    with h5py.File(path, "w") as file:
+        file.update({"kspace": kspace, **others, **({"ismrmrd_header": xml} if xml else {})})
+    return path
+
+
+def readout(samples, *flags, line=0, partition=0, head=None, **counters):
+    acquisition = ismrmrd.Acquisition.from_array(np.ascontiguousarray(samples, np.complex64))
+    for name, value in {"center_sample": samples.shape[1] // 2, **(head or {})}.items():
+        setattr(acquisition, name, value)
+    for name, value in {"kspace_encode_step_1": line, "kspace_encode_step_2": partition, **counters}.items():
+        setattr(acquisition.idx, name, value)
+    for flag in flags:
+        acquisition.set_flag(flag)
+    return acquisition
+
+
+def lines_of(kspace, *flags, **counters):
+    return [
+        readout(kspace[..., y], *flags, line=y, **counters) for y in range(kspace.shape[-1]) if kspace[..., y].any()
+    ]
+
+
+def write_ismrmrd(path, xml, readouts):
+    with ismrmrd.Dataset(str(path)) as dataset:
+        dataset.write_xml_header(xml)
+        for acquisition in readouts:
+            dataset.append_acquisition(acquisition)
+    return path
+
+
+def write_cfl(path, array):
+    path.with_suffix(".hdr").write_text(f"# Dimensions\n{' '.join(map(str, array.shape))}\n")
+    path.write_bytes(array.astype("<c8").tobytes("F"))
+    return path
+
+
+def write_matlab_73(path, **variables):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, array in variables.items():
+            file[name] = np.rec.fromarrays([array.real.T, array.imag.T], names="real,imag")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+    return path

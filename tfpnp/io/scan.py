@@ -1,0 +1,73 @@
+"""A raw scan on disk, read one slice at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tfpnp.errors import require
+from tfpnp.physics.framing import Framing
+
+MAX_SIDE = 4096
+MAX_COILS = 256
+MAX_SLICES = 2**17
+MAX_SLICE_SAMPLES = 2**26  # 64 coils of 1024².
+MAX_VOLUME_SAMPLES = 2**30  # Of whatever cannot be read slice by slice: 8 GiB in single precision.
+
+
+@dataclass(frozen=True)
+class Slice:
+    """kspace: centred (coils, readout, phase). mask: boolean, broadcastable to (readout, phase), if the file says.
+
+    reference: k-space on the same grid that serves only to find coil maps.
+    covariance: E[n nᴴ] of the coils' noise, from noise scans.
+    """
+
+    kspace: np.ndarray
+    mask: np.ndarray | None = None
+    reference: np.ndarray | None = None
+    covariance: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Scan:
+    """stack: the lengths of the axes that are kept apart, by name, in C order. The last is always `slice`.
+
+    read, target: a slice and its stored true image, by flat index.
+    voxel_size: mm along the image's rows, its columns and the slices.
+    """
+
+    path: Path
+    stack: dict[str, int]
+    coils: int
+    framing: Framing
+    read: Callable[[int], Slice]
+    target: Callable[[int], np.ndarray] | None = None
+    voxel_size: tuple[float, float, float] | None = None
+
+    def __post_init__(self) -> None:
+        check_size(len(self), self.coils, self.framing.encoded)
+        check_size(1, 1, self.framing.shape)
+
+    def __len__(self) -> int:
+        return math.prod(self.stack.values())
+
+
+def check_size(slices: int, coils: int, shape: Sequence[int]) -> None:
+    """Refuse sizes that no real scan has, before anything of that size is allocated."""
+    found = f"{slices} slices of {coils} coils × {' × '.join(map(str, shape))}"
+    require(min(slices, coils, *shape) >= 1, f"there are no samples: {found}")
+    for value, limit, what in (
+        (max(shape), MAX_SIDE, "samples along an axis"),
+        (coils, MAX_COILS, "coils"),
+        (slices, MAX_SLICES, "slices"),
+        (coils * math.prod(shape), MAX_SLICE_SAMPLES, "samples in a slice"),
+    ):
+        require(value <= limit, f"{found} is past the limit of {limit} {what}")
+
+
+def check_volume(shape: Sequence[int]) -> None:
+    limit = f"{MAX_VOLUME_SAMPLES} samples that must be read at once"
+    require(math.prod(shape) <= MAX_VOLUME_SAMPLES, f"{' × '.join(map(str, shape))} is past the limit of {limit}")
