@@ -1,0 +1,1 @@
+"""From measured k-space to problems, and from their solutions back to images of the scan."""

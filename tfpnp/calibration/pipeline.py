@@ -1,0 +1,147 @@
+"""Calibrating a batch of slices that share a mask."""
+
+import warnings
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tfpnp.calibration.block import SHORTEST_SIDE, find_block
+from tfpnp.calibration.cache import cached_espirit
+from tfpnp.calibration.coils import compression, mix, whitening
+from tfpnp.calibration.espirit import espirit
+from tfpnp.calibration.finishing import Finishing
+from tfpnp.calibration.noise import estimate_covariance, null_space_power
+from tfpnp.errors import InputError
+from tfpnp.physics.algebra import root_sum_of_squares
+from tfpnp.physics.fourier import blur, fft, ifft
+from tfpnp.physics.framing import Framing
+from tfpnp.physics.operators import CartesianOperator
+from tfpnp.physics.problem import Problem
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Slices with values of order 1, and whatever is known about them.
+
+    kspace, reference: (batch, coils, height, width), zero where not sampled. mask: boolean (height, width).
+    maps: (batch, sets, coils, height, width). covariance: (batch, coils, coils), E[n nᴴ] of the noise.
+    """
+
+    kspace: Tensor
+    mask: Tensor
+    framing: Framing
+    maps: Tensor | None = None
+    covariance: Tensor | None = None
+    reference: Tensor | None = None
+
+    def without_dead_coils(self) -> "Measured":
+        """Coils that gave only zeros would pass for very quiet ones."""
+        alive = self.kspace.flatten(2).any(2).any(0)
+        if alive.all():
+            return self
+        maps = None if self.maps is None else self.maps[:, :, alive]
+        covariance = None if self.covariance is None else self.covariance[:, alive][:, :, alive]
+        reference = None if self.reference is None else self.reference[:, alive]
+        return Measured(self.kspace[:, alive], self.mask, self.framing, maps, covariance, reference)
+
+    def without_oversampling(self) -> "Measured":
+        """Crop the readout's field of view, which is possible when every readout is whole."""
+        framing = self.framing
+        if framing.kept[0] == framing.encoded[0] or not (self.mask == self.mask[:1]).all():
+            return self
+
+        def crop(kspace: Tensor) -> Tensor:
+            return fft(framing.crop_rows(ifft(kspace, (-2,))), (-2,))
+
+        maps = None if self.maps is None else framing.crop_rows(self.maps)
+        reference = None if self.reference is None else crop(self.reference)
+        mask = self.mask[: framing.kept[0]]
+        return Measured(crop(self.kspace), mask, framing.without_oversampling(), maps, self.covariance, reference)
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    problem: Problem
+    finishing: Finishing
+
+
+def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) -> list[Calibrated]:
+    """One problem for each slice: oversampling removed, coils whitened and compressed, maps and noise estimated."""
+    measured = measured.without_dead_coils().without_oversampling()
+    kspace, mask, covariance = measured.kspace, measured.mask, measured.covariance
+    count, coils = kspace.shape[:2]
+    own_block = _centre(kspace, mask) if coils > 1 else None
+    if covariance is None:
+        covariance = estimate_covariance(kspace, mask, own_block)
+    mixing, unmixing, noise_std = whitening(covariance)
+
+    block = _calibration_block(measured, own_block) if coils > 1 and measured.maps is None else None
+    if coils > 1:
+        rotation = compression(mix(mixing, kspace if block is None else block))
+        mixing, unmixing = rotation @ mixing, torch.linalg.qr(unmixing @ rotation.mH).R
+        kspace = mix(mixing, kspace)
+
+    maps: list[Tensor | None] = [None] * count
+    if block is not None:
+        # A separate reference has a scale and a noise level of its own.
+        level = noise_std if block is own_block else (null_space_power(mix(mixing, block)) / 2).sqrt()
+        maps = [*_estimate_maps(mix(mixing, block), level, tuple(mask.shape), cache)]
+    elif measured.maps is not None:
+        maps = [_unit_norm(mix(matrix[None], own)) for matrix, own in zip(mixing, measured.maps, strict=True)]
+
+    calibrated = []
+    for i, own in enumerate(maps):
+        if real and block is not None and own is not None:
+            own = _with_the_images_phase(own, kspace[i], mask)
+        operator = CartesianOperator(compact(mask), None if own is None else own[None], real)
+        problem = Problem.normalised(operator, kspace[i : i + 1], noise_std[i], real=real)
+        calibrated.append(Calibrated(problem, Finishing(unmixing[i : i + 1], measured.framing)))
+    return calibrated
+
+
+def compact(mask: Tensor) -> Tensor:
+    """An operator's mask from a boolean (height, width) one, with length 1 along an axis of whole lines."""
+    for line in (mask[:1], mask[:, :1]):
+        if (mask == line).all():
+            return line.float()[None, None]
+    return mask.float()[None, None]
+
+
+def _centre(kspace: Tensor, mask: Tensor) -> Tensor | None:
+    block = find_block(mask.cpu().numpy())
+    return None if block is None else kspace[..., block[0], block[1]]
+
+
+def _calibration_block(measured: Measured, own: Tensor | None) -> Tensor:
+    reference = measured.reference
+    separate = None if reference is None else _centre(reference, (reference != 0).any(1).all(0))
+    block = own if separate is None else separate
+    if block is None:
+        raise InputError(
+            f"{measured.kspace.shape[1]} coils need coil maps, or a fully sampled calibration block of at least "
+            f"{SHORTEST_SIDE} × {SHORTEST_SIDE} at the centre of k-space; there is neither (give maps= or --maps)"
+        )
+    return block
+
+
+def _estimate_maps(block: Tensor, noise_std: Tensor, shape: tuple[int, ...], cache: bool) -> list[Tensor]:
+    maps = [eigenmaps.maps(shape) for eigenmaps in (cached_espirit if cache else espirit)(block, noise_std, shape)]
+    if not all(own.any() for own in maps):
+        message = "no coil maps were found for a slice, whose centre holds only noise"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return maps
+
+
+def _unit_norm(maps: Tensor) -> Tensor:
+    """(sets, coils, height, width) maps with norm 1 or 0 at each pixel, scaled down where their sets overlap."""
+    norm = root_sum_of_squares(maps)
+    maps = maps * ((norm > 1e-6 * norm.max()) / norm)[:, None]
+    overlap = torch.einsum("schw,tchw->sthw", maps.conj(), maps).abs().sum(1).amax(0)
+    return maps * overlap.clamp_min(1).rsqrt()
+
+
+def _with_the_images_phase(maps: Tensor, kspace: Tensor, mask: Tensor) -> Tensor:
+    """Estimated maps have a phase of their own choosing. For a real image they must take all of the smooth phase."""
+    image = CartesianOperator(compact(mask), maps[None]).adjoint(kspace[None])[0]
+    return maps * torch.exp(1j * blur(image, min(mask.shape) / 40).angle())[:, None]
