@@ -1,7 +1,7 @@
 """Training a policy: data, validation and logging around the learner."""
 
 import logging
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from tfpnp.evaluation.scoring import Method, score_cases
 from tfpnp.hardware import choose_device
 from tfpnp.solvers import Solver, make_solver
 from tfpnp.training.run import RunSettings, Trainer, run
-from tfpnp.tuning.policy import FILE_NAME, Policy, load_policy
+from tfpnp.tuning.policy import FILE_NAME, Policy, load_policy, shipped_policy
 from tfpnp.tuning.rules import Rules
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,10 @@ FIRST_EPISODES = 16
 
 @dataclass
 class PolicyTraining(RunSettings):
-    """policy: a file or run folder to fine-tune, or `shipped`; by default a new policy."""
+    """policy: a file or run folder to fine-tune, or `shipped`, or `new`.
+
+    By default, training on raw scans starts from the shipped policy where that fits the run, and any other is new.
+    """
 
     steps: int = 180
     validate_every: int = 30
@@ -57,16 +60,22 @@ class PolicyTrainer(Trainer):
         self.settings, self.data, self.device = settings, data, choose_device(settings.device)
         self.validation = list(validation.cases(settings.validation_cases))
         chosen = solver or settings.solver
-        start = load_policy(settings.policy, chosen) if settings.policy else None
+        start = load_policy(settings.policy, chosen) if settings.policy and settings.policy != "new" else None
         self.solver = (start.make_solver if start else make_solver)(chosen, settings.denoiser)
-        self.is_new = start is None
 
         torch.manual_seed(settings.seed)
         seen = data.fingerprints | validation.fingerprints | (start.seen if start else set())
         agent = settings.agent
         self.policy = Policy.untrained(self.solver, settings.rules, width=agent.width, stops=agent.stops, seen=seen)
+        if settings.policy is None and data.has_scans:
+            start = shipped_policy(self.solver.name)
+            start = start if start and start.fit == self.policy.fit and not _difference(start, self.policy) else None
+        self.is_new = start is None
         if start:
-            _require_same_form(start, self.policy)
+            require(
+                not _difference(start, self.policy), f"the policy to fine-tune needs {_difference(start, self.policy)}"
+            )
+            log.info("Fine-tuning %s.", settings.policy or "the shipped policy")
             self.policy.actor.load_state_dict(start.actor.state_dict())
         self.learner = Learner(Task(self.solver, settings.rules), self.policy.actor, agent, self.device)
         log.info("Training on %d slices, validating on %d, on %s.", len(data.items), len(validation.items), self.device)
@@ -104,7 +113,9 @@ class PolicyTrainer(Trainer):
         self.policy.save(folder / FILE_NAME)
 
 
-def _require_same_form(start: Policy, new: Policy) -> None:
-    same = replace(start.rules, step_penalty=0) == replace(new.rules, step_penalty=0) and start.actions == new.actions
-    require(same, f"the policy to fine-tune has other actions or rules than this run: {start.rules}")
-    require(start.actor.width == new.actor.width, f"the policy to fine-tune needs agent.width={start.actor.width}")
+def _difference(start: Policy, new: Policy) -> str:
+    """The settings that a run must change for the new policy to have the form of the one it starts from."""
+    own, other = asdict(start.rules), asdict(new.rules)
+    changes = [f"rules.{key}={value}" for key, value in own.items() if key != "step_penalty" and other[key] != value]
+    changes += [f"agent.width={start.actor.width}"] * (start.actor.width != new.actor.width)
+    return " ".join(changes) or ("" if start.actions == new.actions else "the parameters that its solver once had")

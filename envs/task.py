@@ -1,10 +1,11 @@
 """The decision process: one differentiable, batched transition for the learner and both environments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from tfpnp.calibration.finishing import Finishing
 from tfpnp.data.examples import Examples
 from tfpnp.solvers import Solver
 from tfpnp.tuning.progress import Progress, advance, begin
@@ -18,13 +19,14 @@ class Episodes:
     progress: Progress
     truth: Tensor
     peak: Tensor
+    finishing: Finishing | None
 
     def __len__(self) -> int:
         return len(self.progress)
 
     @property
     def examples(self) -> Examples:
-        return Examples(self.progress.problem, self.truth, self.peak)
+        return Examples(self.progress.problem, self.truth, self.peak, self.finishing)
 
 
 class Task:
@@ -37,7 +39,7 @@ class Task:
         self.solver, self.rules, self.actions = solver, rules, rules.actions(solver)
 
     def begin(self, examples: Examples) -> Episodes:
-        return Episodes(begin(self.solver, examples.problem), examples.truth, examples.peak)
+        return Episodes(begin(self.solver, examples.problem), examples.truth, examples.peak, examples.finishing)
 
     def observe(self, episodes: Episodes) -> Tensor:
         return self.rules.observe(self.solver, episodes.progress)
@@ -54,6 +56,6 @@ class Task:
         The reward is the gain in PSNR less the step penalty. The step limit and divergence are terminal.
         """
         progress = advance(self.solver, episodes.progress, self.actions.decode(action), self.rules.iterations_per_step)
-        after = Episodes(progress, episodes.truth, episodes.peak)
+        after = replace(episodes, progress=progress)
         reward = self.psnr(after) - self.psnr(episodes) - self.rules.step_penalty
         return after, reward, torch.logical_or(progress.diverged, progress.iterations >= self.rules.max_iterations)

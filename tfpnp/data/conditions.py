@@ -47,8 +47,9 @@ class Conditions:
         )
         return cls(mask, coils, acceleration, noise, bool(quantiles[2] < settings.real_share))
 
-    def draw_mask(self, shape: tuple[int, int], rng: Generator, *, centre: int | None = None) -> Tensor:
-        """A float (1, 1, height, width) mask."""
+    def draw_mask(self, shape: tuple[int, int], rng: Generator, *, calibration: bool = False) -> Tensor:
+        """A float (1, 1, height, width) mask, if asked with a centre that is large enough to estimate maps from."""
+        centre = min(max(round(0.08 * shape[1]), 12), 24) if calibration else None
         if self.mask in MASKS:
             mask = MASKS[self.mask](shape, self.acceleration, rng, centre=centre)
         else:

@@ -13,6 +13,7 @@ from tfpnp.data.conditions import Conditions, users_mask
 from tfpnp.data.examples import Examples
 from tfpnp.data.files import hold_out, load_items
 from tfpnp.data.items import Item
+from tfpnp.data.measured import RawItem
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import require
 from tfpnp.physics.masks import MASKS
@@ -48,19 +49,51 @@ class Dataset:
     def fingerprints(self) -> set[str]:
         return {item.fingerprint for item in self.items}
 
+    @property
+    def has_scans(self) -> bool:
+        return any(isinstance(item, RawItem) for item in self.items)
+
     def draw(self, rng: Generator) -> Examples:
         """A new training problem."""
-        item = self.items[rng.integers(len(self.items))]
-        return item.measure(Conditions.random(self.settings, rng), self.settings, rng, training=True)
+        while True:
+            item = self.items[int(rng.integers(len(self.items)))]
+            if example := item.measure(Conditions.random(self.settings, rng), self.settings, rng, training=True):
+                return example
 
     def cases(self, count: int, seed: int = VALIDATION_SEED) -> Iterator[Case]:
-        """A fixed set of problems that takes each slice equally often, made one at a time."""
+        """A fixed set of problems that takes each slice equally often, made one at a time. Empty slices are skipped."""
+        return self._cases([[item] for item in self.items], count, seed)
+
+    def test_cases(self, count: int | None, seed: int) -> tuple[int, Iterator[Case]]:
+        """How many slices will come, and those. As in fastMRI, a raw volume is one case, with one mask for its slices.
+
+        By default each image or volume is taken once, or more often until the mix of conditions is covered.
+        """
+        grouped: dict[str, list[Item]] = {}
+        for item in self.items:
+            grouped.setdefault(item.volume if isinstance(item, RawItem) else item.name, []).append(item)
+        units = list(grouped.values())
+        fixed = all(isinstance(item, RawItem) and item.source.undersampled for item in self.items)
+        fewest = 1 if fixed else len(self.settings.masks) * (2 if self.has_scans else 12)
+        count = count or max(len(units), fewest)
+        order = _order(len(units), count, np.random.default_rng(seed))
+        return sum(len(units[position]) for position in order), self._cases(units, count, seed)
+
+    def _cases(self, units: list[list[Item]], count: int, seed: int) -> Iterator[Case]:
         rng = np.random.default_rng(seed)
-        order = np.concatenate([rng.permutation(len(self.items)) for _ in range(-(-count // len(self.items)))])
+        order = _order(len(units), count, rng)
         for number, conditions in enumerate(Conditions.spread(self.settings, count, rng)):
-            item = self.items[order[number]]
-            example = item.measure(conditions, self.settings, np.random.default_rng([seed, number]), training=False)
-            yield Case(f"{item.name} #{number}", item, conditions, example)
+            unit = units[order[number]]
+            for item in unit:
+                if example := item.measure(
+                    conditions, self.settings, np.random.default_rng([seed, number]), training=False
+                ):
+                    name = item.volume if isinstance(item, RawItem) else item.name
+                    yield Case(f"{name} #{number}", item, item.actual(conditions), example)
+
+
+def _order(units: int, count: int, rng: Generator) -> np.ndarray:
+    return np.concatenate([rng.permutation(units) for _ in range(-(-count // units))])[:count]
 
 
 def training_sets(settings: DataSettings) -> tuple[Dataset, Dataset]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from tfpnp import batches
+from tfpnp.calibration.finishing import Finishing
 from tfpnp.hardware import pixels_per_batch
 from tfpnp.physics.algebra import root_sum_of_squares
 from tfpnp.physics.problem import Problem
@@ -14,18 +15,22 @@ from tfpnp.physics.problem import Problem
 
 @dataclass(frozen=True)
 class Examples:
-    """truth: magnitudes (batch, height, width) in the problem's units. peak: (batch,), the peak for PSNR."""
+    """truth: magnitudes (batch, height, width) in the problem's units. peak: (batch,), the peak for PSNR.
+
+    finishing: for a calibrated scan, which is scored as `reconstruct` would return it.
+    """
 
     problem: Problem
     truth: Tensor
     peak: Tensor
+    finishing: Finishing | None = None
 
     def __len__(self) -> int:
         return len(self.problem)
 
     def magnitude(self, image: Tensor) -> Tensor:
         """What a solver's image is scored as."""
-        return root_sum_of_squares(image)
+        return self.finishing.image(self.problem, image).abs() if self.finishing else root_sum_of_squares(image)
 
     def psnr(self, image: Tensor) -> Tensor:
         """(batch,) in dB, differentiable, and at most 120."""

@@ -7,9 +7,11 @@ from pathlib import Path
 import torch
 
 from tfpnp.data.items import Item
+from tfpnp.data.measured import RawItem, RawVolume
 from tfpnp.data.simulated import ImageItem, fit
 from tfpnp.errors import require
 from tfpnp.io.folders import find_files, fingerprint
+from tfpnp.io.formats import SCAN_SUFFIXES, holds_kspace
 from tfpnp.io.images import IMAGE_SUFFIXES, read_images
 
 NEARLY_EMPTY = 0.05  # Slices dimmer than this share of their volume's peak are left out.
@@ -17,11 +19,11 @@ NEARLY_EMPTY = 0.05  # Slices dimmer than this share of their volume's peak are 
 
 def load_items(path: Path, size: int | None) -> list[Item]:
     """Every slice of a file, or of the files in a folder and below it."""
-    files = find_files(path, IMAGE_SUFFIXES)
+    files = find_files(path, tuple(dict.fromkeys(IMAGE_SUFFIXES + SCAN_SUFFIXES)))
     names = [file.relative_to(path).as_posix() if path.is_dir() else file.name for file in files]
     items: list[Item] = []
     for file, name, subject in zip(files, names, _subjects(names), strict=True):
-        items += _image_items(file, name, subject, size)
+        items += _raw_items(file, name) if holds_kspace(file) else _image_items(file, name, subject, size)
     require(items, f"every image in {path} is blank")
     return items
 
@@ -40,6 +42,12 @@ def _subjects(names: list[str]) -> list[str]:
         if any(separator in name for name in names) and len(set(subjects)) > 1:
             return subjects
     return names
+
+
+def _raw_items(file: Path, name: str) -> list[RawItem]:
+    """Each volume counts as a subject of its own."""
+    volume, content = RawVolume(file), fingerprint(file)
+    return [RawItem(f"{name}[{index}]", name, name, content, volume, index) for index in range(len(volume.scan))]
 
 
 def _image_items(file: Path, name: str, subject: str, size: int | None) -> list[ImageItem]:

@@ -19,6 +19,12 @@ class Item(ABC):
     subject: str
     fingerprint: str
 
+    def actual(self, conditions: Conditions) -> Conditions:
+        """The conditions, with whatever the slice itself fixes."""
+        return conditions
+
     @abstractmethod
-    def measure(self, conditions: Conditions, settings: DataSettings, rng: Generator, *, training: bool) -> Examples:
-        """One undersampled problem. For training, the slice is varied at random too."""
+    def measure(
+        self, conditions: Conditions, settings: DataSettings, rng: Generator, *, training: bool
+    ) -> Examples | None:
+        """One undersampled problem, or None if the slice is empty. For training, it is varied at random too."""

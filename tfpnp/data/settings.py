@@ -16,6 +16,11 @@ class DataSettings:
     acceleration, noise: [lowest, highest], drawn log-uniformly. Noise is a share of the image's peak.
     coils: the numbers of coils to simulate.
     real_share: the share of problems whose image is real and known to be.
+    calibrated_share: the share of simulated problems whose maps and noise level are estimated, as for a scan.
+    partial_fourier_share: the share of simulated problems that lack up to 3/8 of k-space on one side.
+    noise_error: in training, the noise level told is wrong by a factor of up to this, either way.
+
+    Raw scans bring their own size, coils and noise.
     """
 
     path: str | None = None
@@ -27,6 +32,9 @@ class DataSettings:
     coils: list[int] = field(default_factory=lambda: [1, 8])
     noise: list[float] = field(default_factory=lambda: [0.003, 0.05])
     real_share: float = 0.0
+    calibrated_share: float = 0.0
+    partial_fourier_share: float = 0.0
+    noise_error: float = 1.0
 
     def __post_init__(self) -> None:
         for name, least in (("acceleration", 1), ("noise", 0)):
@@ -38,4 +46,7 @@ class DataSettings:
             require(side is None or side >= 16, f"data.{name} must be at least 16, but is {side}")
         require(self.masks, "data.masks is empty")
         require(self.coils and min(self.coils) >= 1, f"data.coils must list counts of 1 or more, but is {self.coils}")
-        require(0 <= self.real_share <= 1, f"data.real_share must be between 0 and 1, but is {self.real_share}")
+        for name, value in vars(self).items():
+            if name.endswith("_share"):
+                require(0 <= value <= 1, f"data.{name} must be between 0 and 1, but is {value}")
+        require(self.noise_error >= 1, f"data.noise_error must be at least 1, but is {self.noise_error}")

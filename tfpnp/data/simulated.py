@@ -1,6 +1,6 @@
 """Simulated scans of images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -8,10 +8,12 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
+from tfpnp.calibration.pipeline import Measured, calibrate
 from tfpnp.data.conditions import Conditions
 from tfpnp.data.examples import Examples
 from tfpnp.data.items import Item
 from tfpnp.data.settings import DataSettings
+from tfpnp.physics.framing import Framing
 from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
 from tfpnp.physics.simulation import coil_maps, complex_noise, smooth_field, smooth_phase
@@ -32,10 +34,21 @@ class ImageItem(Item):
         elif not image.is_complex():
             image = image * smooth_phase(shape, rng)
         maps = coil_maps(shape, conditions.coils, rng)[None, None] if conditions.coils > 1 else None
-        operator = CartesianOperator(conditions.draw_mask(shape, rng), maps, conditions.real)
-        noise = conditions.noise * operator.mask * complex_noise((1, conditions.coils, *shape), rng)
+        calibrated = _happens(settings.calibrated_share, rng)
+        mask = conditions.draw_mask(shape, rng, calibration=calibrated and maps is not None)
+        if _happens(settings.partial_fourier_share, rng):
+            mask[..., : max(0, min(int(rng.uniform(1 / 8, 3 / 8) * shape[1]), shape[1] // 2 - 12))] = 0
+        operator = CartesianOperator(mask, maps, conditions.real)
+        noise = conditions.noise * mask * complex_noise((1, conditions.coils, *shape), rng)
         kspace = operator.forward(image[None, None]) + noise
-        problem = Problem.normalised(operator, kspace, conditions.noise, real=conditions.real)
+        if calibrated:
+            (found,) = calibrate(Measured(kspace, mask[0, 0].bool(), Framing.whole(shape)), real=conditions.real)
+            # With masks of one shape, problems can share batches.
+            problem = replace(found.problem, operator=replace(found.problem.operator, mask=mask))  # type: ignore[type-var]
+        else:
+            problem = Problem.normalised(operator, kspace, conditions.noise, real=conditions.real)
+        if training and settings.noise_error > 1:
+            problem = replace(problem, noise_std=problem.noise_std * settings.noise_error ** rng.uniform(-1, 1))
         return Examples(problem, truth / problem.scale[:, 0], 1 / problem.scale.flatten())
 
 
@@ -45,7 +58,8 @@ def vary(image: Tensor, crop: int | None, rng: Generator) -> Tensor:
     if image.shape[0] == image.shape[1] and rng.random() < 0.5:
         image = image.T
     if crop:
-        image = _crop(image, crop, rng)
+        image = F.pad(image, (0, max(0, crop - image.shape[1]), 0, max(0, crop - image.shape[0])))
+        image = image[random_window(image.abs(), crop, rng)]
     shading = (rng.uniform(0, 0.5) * smooth_field((image.shape[0], image.shape[1]), 4, rng)).exp()
     image = image.sgn() * image.abs() ** rng.uniform(0.7, 1.8) * shading
     return (image / image.abs().max()).contiguous()
@@ -63,10 +77,13 @@ def fit(image: Tensor, side: int) -> Tensor:
     return resized.clamp_min(float(square.min()))
 
 
-def _crop(image: Tensor, side: int, rng: Generator) -> Tensor:
-    """A window about a pixel drawn by brightness, so that it is never empty."""
-    image = F.pad(image, (0, max(0, side - image.shape[1]), 0, max(0, side - image.shape[0])))
-    weights = image.abs().flatten().double().cumsum(0).numpy()
-    centre = divmod(int(np.searchsorted(weights, rng.random() * weights[-1])), image.shape[1])
-    top, left = (min(max(c - side // 2, 0), length - side) for c, length in zip(centre, image.shape, strict=True))
-    return image[top : top + side, left : left + side]
+def random_window(magnitude: Tensor, side: int, rng: Generator) -> tuple[slice, ...]:
+    """Rows and columns about a pixel drawn by brightness, so that the window is never empty."""
+    weights = magnitude.flatten().double().cumsum(0).numpy()
+    centre = divmod(int(np.searchsorted(weights, rng.random() * weights[-1])), magnitude.shape[1])
+    starts = (max(min(c - side // 2, length - side), 0) for c, length in zip(centre, magnitude.shape, strict=True))
+    return tuple(slice(start, start + side) for start in starts)
+
+
+def _happens(share: float, rng: Generator) -> bool:
+    return share > 0 and rng.random() < share

@@ -117,7 +117,8 @@ class Greedy(Controller):
         self.point = self.lattice.start
 
     def decide(self, solver: Solver, progress: Progress, iteration: int) -> tuple[Tensor, Choices]:
-        device, reached = progress.problem.device, {}
+        device = progress.problem.device
+        reached: dict[Point, float] = {}
 
         def score(points: list[Point]) -> list[float]:
             after = advance(solver, batches.join([progress] * len(points)), self.lattice.choices(points, device), 1)

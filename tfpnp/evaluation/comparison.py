@@ -20,7 +20,6 @@ from tfpnp.tuning.policy import Policy, choose_controller
 
 log = logging.getLogger(__name__)
 
-FEWEST_CASES = 36
 CASES_IN_MEMORY = 16
 
 
@@ -28,7 +27,7 @@ CASES_IN_MEMORY = 16
 class Evaluation:
     """policy: a file or run folder; by default the shipped one. seed: of the test cases' masks, coils and noise.
 
-    cases: how many test problems; by default one for each slice, and at least 36.
+    cases: how many test problems; by default one for each image or raw volume, or enough to cover the mix.
     validation_cases: how many problems the baselines are tuned on.
     """
 
@@ -73,8 +72,7 @@ def evaluate(settings: Evaluation, folder: Path) -> Results:
     if test.fingerprints & seen:
         results.notes.append("NOT A TEST SCORE: the policy was trained or validated on all of these files.")
 
-    count = settings.cases or max(len(test.items), FEWEST_CASES)
-    cases = test.cases(count, settings.seed)
+    count, cases = test.test_cases(settings.cases, settings.seed)
     with tqdm(desc="Evaluating", total=count, unit="slice", mininterval=1) as bar:
         while chunk := list(islice(cases, CASES_IN_MEMORY)):
             by_method = [score_cases(method, chunk, device) for method in results.methods]

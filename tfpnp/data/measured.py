@@ -1,0 +1,127 @@
+"""Slices of raw scans, read from disk when they are needed."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from tfpnp.calibration.checks import measure
+from tfpnp.calibration.finishing import Finishing
+from tfpnp.calibration.pipeline import Calibrated, Measured, calibrate
+from tfpnp.data.conditions import Conditions
+from tfpnp.data.examples import Examples
+from tfpnp.data.items import Item
+from tfpnp.data.settings import DataSettings
+from tfpnp.data.simulated import random_window
+from tfpnp.errors import reading, require
+from tfpnp.io.formats import open_scan
+from tfpnp.physics.algebra import root_sum_of_squares
+from tfpnp.physics.fourier import fft, ifft
+from tfpnp.physics.framing import Framing
+from tfpnp.physics.operators import CartesianOperator
+from tfpnp.physics.problem import Problem
+
+FULLY_SAMPLED = 0.7  # The least share of its bounding box that a full scan fills; an elliptical one fills 0.79.
+
+
+class RawVolume:
+    """A scan that has a true image: its stored target, or the root-sum-of-squares of its fully sampled coils."""
+
+    def __init__(self, path: Path) -> None:
+        self.scan = open_scan(path)
+        middle_first = sorted(range(len(self.scan)), key=lambda index: abs(index - len(self.scan) // 2))
+        slices = (self.read(index) for index in middle_first)
+        mask = next((measured.mask for measured, unit in slices if unit > 0), None)
+        require(mask is not None, f"{path} holds only zeros")
+        assert mask is not None
+        self.undersampled = not _is_full(mask)
+        advice = "so there is no truth to train or score against; tfpnp-reconstruct can still reconstruct it"
+        require(self.scan.target or not self.undersampled, f"{path} is undersampled and has no target, {advice}")
+
+    def read(self, index: int) -> tuple[Measured, float]:
+        part = self.scan.read(index)
+        with reading(self.scan.path):
+            options = {"mask": part.mask, "noise": part.covariance, "reference": part.reference}
+            measured, unit = measure(part.kspace, torch.device("cpu"), framing=self.scan.framing, **options)
+        return measured.without_oversampling(), unit
+
+    def truth(self, index: int, known: tuple[Measured, float] | None = None) -> Tensor:
+        """(1, height, width) in the scan's units."""
+        if self.scan.target:
+            target = torch.from_numpy(np.abs(self.scan.target(index)).astype(np.float32))[None]
+            sound = target.shape[1:] == self.scan.framing.shape and target.isfinite().all()
+            require(sound, f"the target of {self.scan.path} is not finite, or does not fit its k-space")
+            return target
+        measured, unit = known or self.read(index)
+        return root_sum_of_squares(measured.framing.apply(ifft(measured.kspace))) * unit
+
+    @cached_property
+    def peak(self) -> float:
+        """Of the whole volume, as fastMRI's metrics take it."""
+        return max(float(self.truth(index).max()) for index in range(len(self.scan)))
+
+
+@dataclass(frozen=True)
+class RawItem(Item):
+    """A fully sampled slice is undersampled on the fly. One that is undersampled already is taken as it stands."""
+
+    source: RawVolume
+    index: int
+
+    def actual(self, conditions: Conditions) -> Conditions:
+        conditions = replace(conditions, coils=self.source.scan.coils, noise=0.0)
+        if not self.source.undersampled:
+            return conditions
+        share = float(self.source.read(self.index)[0].mask.float().mean())
+        return replace(conditions, mask="stored", acceleration=share and 1 / share)
+
+    def measure(
+        self, conditions: Conditions, settings: DataSettings, rng: Generator, *, training: bool
+    ) -> Examples | None:
+        measured, unit = known = self.source.read(self.index)
+        if unit == 0:
+            return None
+        with reading(self.source.scan.path):
+            if training and not self.source.undersampled:
+                (whole,) = calibrate(measured, real=conditions.real, cache=True)
+                return _training_example(whole, conditions, settings, rng)
+            if not self.source.undersampled:
+                mask = measured.mask & _draw(conditions, measured.kspace, rng)[0, 0].bool()
+                measured = replace(measured, kspace=measured.kspace * mask, mask=mask)
+            (calibrated,) = calibrate(measured, real=conditions.real, cache=True)
+        scale = unit * calibrated.problem.scale.flatten()
+        truth = self.source.truth(self.index, known) / scale
+        peak = truth.amax((1, 2)) if training else self.source.peak / scale
+        return Examples(calibrated.problem, truth, peak, calibrated.finishing)
+
+
+def _training_example(whole: Calibrated, conditions: Conditions, settings: DataSettings, rng: Generator) -> Examples:
+    """A window of the coil images and of their maps is a smaller scan with the same anatomy, phase and noise."""
+    operator = whole.problem.operator
+    assert isinstance(operator, CartesianOperator)
+    images, maps, acquired = ifft(whole.problem.measurements), operator.maps, operator.mask
+    if settings.crop:
+        rows, columns = random_window(root_sum_of_squares(images)[0], settings.crop, rng)
+        images, maps = images[..., rows, columns], None if maps is None else maps[..., rows, columns].contiguous()
+        acquired = torch.nn.functional.interpolate(acquired, images.shape[2:], mode="nearest-exact")
+    operator = CartesianOperator(acquired * _draw(conditions, images, rng), maps, conditions.real)
+    noise_std = whole.problem.noise_std * settings.noise_error ** rng.uniform(-1, 1)
+    problem = Problem.normalised(operator, operator.mask * fft(images), noise_std, real=conditions.real)
+    finishing = Finishing(whole.finishing.unmixing, Framing.whole(tuple(images.shape[2:])))
+    truth = finishing.magnitude(images) / problem.scale[:, 0]
+    return Examples(problem, truth, truth.amax((1, 2)), finishing)
+
+
+def _draw(conditions: Conditions, coil_data: Tensor, rng: Generator) -> Tensor:
+    shape = (coil_data.shape[2], coil_data.shape[3])
+    return conditions.draw_mask(shape, rng, calibration=coil_data.shape[1] > 1)
+
+
+def _is_full(mask: Tensor) -> bool:
+    rows, columns = (mask.any(axis).nonzero()[:, 0].tolist() for axis in (1, 0))
+    box = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    return box.shape == (len(rows), len(columns)) and bool(box.float().mean() >= FULLY_SAMPLED)
