@@ -41,7 +41,7 @@ def test_every_format_gives_the_same_slices(tmp_path):
         (lambda folder: (folder / "x.png").write_bytes(b"not a picture"), "cannot read .*x.png"),
         (lambda folder: np.save(folder / "x.npy", np.full((9, 9), np.nan)), "x.npy.*NaN"),
         (lambda folder: np.save(folder / "x.npy", np.ones(9)), r"x.npy.*shape is \(9,\)"),
-        (lambda folder: np.save(folder / "x.npy", np.array([{}])), "x.npy.*pickle"),
+        (lambda folder: np.save(folder / "x.npy", np.array([{}])), "x.npy.*not numbers"),
         (lambda folder: np.save(folder / "x.npy", np.zeros((9, 9))), "blank"),
     ],
 )

@@ -54,7 +54,7 @@ def layout(batch: Any) -> Hashable:
     if isinstance(batch, Tensor):
         return batch.shape[1:], batch.dtype
     if is_dataclass(batch):
-        return type(batch), *(layout(getattr(batch, field.name)) for field in fields(batch))
+        return tuple((field.name, layout(getattr(batch, field.name))) for field in fields(batch))
     return batch
 
 

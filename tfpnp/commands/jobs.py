@@ -31,7 +31,7 @@ def launch(name: str, schema: type, job: Callable[[Any, Path], float | None]) ->
         typed = OmegaConf.merge(OmegaConf.structured(schema), OmegaConf.to_container(config))  # Refuses +unknown=1.
         return job(OmegaConf.to_object(typed), Path(HydraConfig.get().runtime.output_dir))
 
-    with clean_exit(InputError):
+    with clean_exit():
         sys.argv[1:] = _overrides(sys.argv[1:])
         try:
             hydra.main("pkg://tfpnp.conf", name, version_base="1.3")(run)()

@@ -112,7 +112,7 @@ class DenoiserTrainer(Trainer):
         """Clean crops, noisy crops, and the noise's deviation in each subband."""
         real = rng.random(count) < data.settings.real_share
         clean = torch.stack([_clean_crop(data, is_real, rng) for is_real in real])
-        level = rng.uniform(*np.log(data.settings.noise), (count, 1))
+        level = rng.uniform(math.log(data.settings.noise[0]), math.log(data.settings.noise[1]), (count, 1))
         tilt = rng.normal(0, 0.6, (count, 1)) * np.linspace(-1.5, 0.5, HAAR.subbands)
         colour = (tilt + rng.normal(0, 0.3, tilt.shape)) * (rng.random((count, 1)) < 0.5)
         noise_std = torch.from_numpy(np.exp(level + colour)).float()
@@ -132,7 +132,7 @@ def _first_network(settings: DenoiserTraining) -> UNet:
 
 
 def _clean_crop(data: Dataset, real: bool, rng: Generator) -> Tensor:
-    item = data.items[rng.integers(len(data.items))]
+    item = data.items[int(rng.integers(len(data.items)))]
     if not isinstance(item, ImageItem):
         raise InputError(f"a denoiser is trained on images, but {item.volume} is a raw scan")
     side = math.ceil(max(item.image.shape) * rng.uniform(0.5, 1))

@@ -1,0 +1,100 @@
+"""Compare default reconstructions of fully sampled scans with BART's, its weight tuned for each case.
+
+    python benchmarks/measured_scans.py SCAN... [--solver NAME] [--policy FILE]
+
+Needs `bart` on the PATH. docs/results.md describes the protocol.
+"""
+
+import argparse
+import hashlib
+import json
+import subprocess
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+import tfpnp
+from tfpnp.hardware import cache_folder
+from tfpnp.io import cfl
+from tfpnp.io.formats import open_scan
+from tfpnp.physics import masks
+from tfpnp.physics.fourier import ifft
+
+CASES = [("points", 4), ("points", 8), ("lines", 4), ("equispaced", 4)]
+
+
+class Protocol:
+    """One scan's undersampled cases, and their score: PSNR inside the object against the root-sum-of-squares."""
+
+    def __init__(self, path: Path) -> None:
+        self.kspace = open_scan(path).read(0).kspace.astype(np.complex64)
+        self.reference = np.linalg.norm(ifft(torch.from_numpy(self.kspace)).numpy(), axis=0)
+        blurred = ndimage.gaussian_filter(self.reference, 2)
+        self.object = ndimage.binary_fill_holes(blurred > 0.08 * blurred.max())
+
+    def undersampled(self, name: str, acceleration: int) -> np.ndarray:
+        return self.kspace * masks.MASKS[name](self.reference.shape, acceleration, np.random.default_rng(0), centre=21)
+
+    def psnr(self, image: np.ndarray) -> float:
+        error = (np.abs(image) - self.reference)[self.object] / self.reference.max()
+        return float(-10 * np.log10(np.mean(error**2)))
+
+    def tuned_bart(self, kspace: np.ndarray) -> dict[str, float]:
+        """The best of a doubling grid of weights, widened until the best is inside it. The result is kept."""
+        saved = cache_folder() / "bart" / f"{hashlib.sha256(kspace.tobytes()).hexdigest()[:24]}.json"
+        if not saved.exists():
+            saved.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory() as folder:
+                saved.write_text(json.dumps(self._search(kspace, Path(folder))))
+        return json.loads(saved.read_text())
+
+    def _search(self, kspace: np.ndarray, folder: Path) -> dict[str, float]:
+        def bart(*arguments: str) -> None:
+            subprocess.run(["bart", *arguments], cwd=folder, check=True, capture_output=True)
+
+        @cache
+        def score(weight: float) -> float:
+            bart("pics", "-S", "-e", "-l1", "-i100", f"-r{weight}", "kspace", "maps", "image")
+            return self.psnr(cfl.cfl_array(folder / "image.cfl").whole().squeeze())
+
+        (folder / "kspace.hdr").write_text(cfl.header_text(dict(zip(("coil", "y", "z"), kspace.shape, strict=True))))
+        (folder / "kspace.cfl").write_bytes(kspace.transpose(1, 2, 0).tobytes("F"))
+        bart("ecalib", "-m1", "kspace", "maps")
+        weight = 0.002
+        while (best := max((weight, weight / 2, weight * 2), key=score)) != weight:
+            weight = best
+        return {"weight": weight, "psnr": score(weight)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scans", type=Path, nargs="+")
+    parser.add_argument("--solver", default="admm")
+    parser.add_argument("--policy")
+    arguments = parser.parse_args()
+    print("| Scan | Mask | Zero-filled | BART (weight) | TFPnP | Gain | Iterations | Seconds |\n|" + "---|" * 8)
+    gains = []
+    for path in arguments.scans:
+        protocol = Protocol(path)
+        for name, acceleration in CASES:
+            kspace = protocol.undersampled(name, acceleration)
+            bart = protocol.tuned_bart(kspace)
+            began = time.perf_counter()
+            result = tfpnp.reconstruct(kspace, solver=arguments.solver, policy=arguments.policy)
+            seconds, ours = time.perf_counter() - began, protocol.psnr(result.image)
+            zero_filled = protocol.psnr(np.linalg.norm(ifft(torch.from_numpy(kspace)).numpy(), axis=0))
+            gains.append(ours - bart["psnr"])
+            print(
+                f"| {path.stem} | {name} ×{acceleration} | {zero_filled:.2f} | {bart['psnr']:.2f} ({bart['weight']:g}) "
+                f"| {ours:.2f} | {gains[-1]:+.2f} | {result.iterations} | {seconds:.2f} |"
+            )
+    print(f"\nMean gain {np.mean(gains):+.2f} dB, least {min(gains):+.2f} dB.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,195 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import h5py
+import nibabel
+import numpy as np
+import pytest
+from PIL import Image
+from scans import (
+    every_other_line,
+    header,
+    lines_of,
+    psnr,
+    rss,
+    simulate,
+    to_kspace,
+    write_cfl,
+    write_fastmri,
+    write_ismrmrd,
+)
+
+from tfpnp.commands.reconstruct import main
+from tfpnp.io import writers
+from tfpnp.io.cfl import cfl_array
+
+FULL = 1e-5 * np.stack([simulate(seed=seed)[0] for seed in range(2)])
+DIRECT = ("--solver", "zero_filled", "--noise-std", "0")
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["tfpnp-reconstruct", *map(str, arguments)])
+        main()
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+@pytest.fixture
+def scan(tmp_path):
+    xml = header((48, 40), encoded_fov=(96, 120), recon_fov=(96, 120))
+    return write_fastmri(tmp_path / "scan (1), a=é.h5", every_other_line(FULL), xml)
+
+
+def read_h5(path):
+    with h5py.File(path) as file:
+        return file["reconstruction"][()], json.loads(file["tfpnp"][()])
+
+
+def read_nifti(path):
+    image = nibabel.load(path)
+    assert image.header.get_zooms() == (2, 3, 5)
+    return image.get_fdata().transpose(2, 0, 1), json.loads(image.header.extensions[0].get_content())
+
+
+def read_png(path):
+    with Image.open(path) as image:
+        record = json.loads(image.text["tfpnp"])
+        return np.stack(np.hsplit(np.asarray(image), 2)) / 65535 * record["white"], record
+
+
+def beside(path):
+    return json.loads(path.with_name(f"{path.name}.json").read_text())
+
+
+READERS = {
+    "h5": read_h5,
+    "nii.gz": read_nifti,
+    "nii": read_nifti,
+    "png": read_png,
+    "npy": lambda path: (np.load(path), beside(path)),
+    "cfl": lambda path: (cfl_array(path).whole().squeeze().transpose(2, 0, 1), beside(path)),
+}
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_every_output_is_in_the_inputs_units_with_its_parameters(run, scan, suffix, tmp_path):
+    run(scan, "-o", f"new/image, b=ü.{suffix}")
+    image, record = READERS[suffix](tmp_path / f"new/image, b=ü.{suffix}")
+    assert psnr(image, rss(FULL)) > 33
+    assert record["source"] == scan.name
+    assert [len(part["parameters"]["mu"]) == part["iterations"] > 0 for part in record["slices"]] == [True, True]
+
+
+def disc(shape, radii):
+    rows, columns = np.meshgrid(*(np.arange(side) - side // 2 for side in shape), indexing="ij")
+    return np.exp(-(((rows / radii[0]) ** 2 + (columns / radii[1]) ** 2) ** 2))
+
+
+@pytest.mark.parametrize("kind", ["fastmri", "ismrmrd"])
+@pytest.mark.parametrize(
+    ("encoded", "fov", "recon", "shape", "radius"),
+    [
+        ((32, 16), (200, 100), (16, 16), (16, 16), 4),
+        ((16, 16), (100, 100), (24, 24), (24, 24), 6),
+        ((32, 13), (200, 81.25), (16, 16), None, 4),
+    ],
+)
+def test_images_are_cropped_or_filled_as_the_header_asks(run, kind, encoded, fov, recon, shape, radius, tmp_path):
+    kspace, xml = to_kspace(disc(encoded, (4, 4))), header(encoded, recon, fov, (100, 100))
+    if kind == "fastmri":
+        write_fastmri(tmp_path / "k.h5", kspace[None], xml)
+    else:
+        write_ismrmrd(tmp_path / "k.h5", xml, lines_of(kspace[None]))
+    run("k.h5", "-o", "out.npy", *DIRECT)
+    expected = disc(shape or (16, 13), (radius, radius))
+    if not shape and kind == "fastmri":
+        expected = disc(encoded, (4, 4))[9:22]  # A square, from (N − n) // 2.
+    assert np.abs(np.load("out.npy")) == pytest.approx(expected, abs=0.02)
+
+
+def test_a_stored_mask_and_given_maps_are_used(run, tmp_path):
+    kspace, truth, maps = simulate()
+    write_fastmri(tmp_path / "k.h5", kspace[None], mask=np.arange(40) % 2 == 0)
+    with pytest.raises(SystemExit, match=r"k\.h5.*calibration block"):
+        run("k.h5", "-o", "out.npy")
+    write_cfl(tmp_path / "maps.cfl", maps.transpose(1, 2, 0)[:, :, None])
+    run("k.h5", "-o", "out.npy", "--maps", "maps.cfl")
+    assert psnr(np.load("out.npy"), truth) > 33
+
+
+@pytest.mark.parametrize("existing", ["out.cfl", "out.hdr", "out.cfl.json"])
+def test_nothing_is_overwritten_unless_asked(run, scan, existing, tmp_path):
+    (tmp_path / existing).write_text("mine")
+    with pytest.raises(SystemExit, match="--overwrite"):
+        run(scan, "-o", "out.cfl", *DIRECT)
+    assert (tmp_path / existing).read_text() == "mine"
+    run(scan, "-o", "out.cfl", "--overwrite", *DIRECT)
+    assert (tmp_path / existing).read_bytes() != b"mine"
+
+
+def test_an_input_is_never_overwritten(run, scan, tmp_path):
+    write_cfl(tmp_path / "k.cfl", FULL[0, 0])
+    for source, output in ((scan, scan), ("k", "k.cfl")):
+        with pytest.raises(SystemExit, match="is an input"):
+            run(source, "-o", output, "--overwrite")
+
+
+def test_a_failure_while_writing_leaves_no_file(run, scan, tmp_path, monkeypatch):
+    def full_disk(volume, path, *others):
+        path.write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setitem(writers.WRITERS, ".cfl", full_disk)
+    with pytest.raises(SystemExit, match="No space"):
+        run(scan, "-o", "out.cfl", *DIRECT)
+    assert list(tmp_path.iterdir()) == [scan]
+
+
+def test_one_bad_file_is_reported_and_the_rest_finish(run, scan, tmp_path, capsys):
+    folder = tmp_path / "scans"
+    (folder / "deep").mkdir(parents=True)
+    (folder / "a.h5").write_bytes(scan.read_bytes()[:999])
+    np.save(folder / "b.npy", FULL * np.nan)
+    np.save(folder / "deep/c.npy", FULL)
+    shutil.copy(scan, folder / "deep/c.h5")
+    write_cfl(folder / "d.cfl", FULL[0, 0])
+    with pytest.raises(SystemExit, match="2 of 5 files failed"):
+        run(folder, "-o", "out", *DIRECT)
+    written = {path.relative_to("out").as_posix() for path in type(folder)("out").rglob("*.gz")}
+    assert written == {"deep/c.npy.nii.gz", "deep/c.h5.nii.gz", "d.nii.gz"}
+    errors = capsys.readouterr().err
+    assert "a.h5" in errors
+    assert "b.npy: kspace holds NaN" in errors
+
+
+@pytest.mark.skipif(not shutil.which("bart"), reason="needs BART")
+def test_bart_reads_our_images_and_we_read_its_kspace(run):
+    def bart(*arguments):
+        return subprocess.run(["bart", *arguments], check=True, capture_output=True, text=True).stdout
+
+    bart("phantom", "-k", "-s4", "-x48", "k")
+    bart("fft", "-iu", "3", "k", "coils")
+    bart("rss", "8", "coils", "expected")
+    run("k", "-o", "ours.cfl", *DIRECT)
+    bart("cabs", "ours", "magnitude")
+    assert float(bart("nrmse", "expected", "magnitude")) < 1e-3
+
+
+@pytest.mark.skipif(not shutil.which("ismrmrd_generate_cartesian_shepp_logan"), reason="needs ismrmrd-tools")
+@pytest.mark.parametrize("options", [["-a2", "-w16", "-C"], ["-a2"]])
+def test_files_from_the_ismrmrd_tools(run, options):
+    subprocess.run(
+        ["ismrmrd_generate_cartesian_shepp_logan", "-m64", "-n0.01", "-ok.h5", *options],
+        check=True,
+        capture_output=True,
+    )
+    run("k.h5", "-o", "out.npy")
+    with h5py.File("k.h5") as file:
+        phantom, maps = (file[f"dataset/{name}"][0].view(np.complex64) for name in ("phantom", "csm"))
+    truth = np.linalg.norm(phantom * maps, axis=0).T
+    assert min(psnr(image, truth) for image in np.load("out.npy")) > 35
