@@ -1,21 +1,54 @@
 """Denoisers: each maps an image and a description of its noise to an image."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 from tfpnp import ASSETS
+from tfpnp.denoisers.adapters import Bm3d, ModuleDenoiser
 from tfpnp.denoisers.base import Denoiser, Noise
+from tfpnp.denoisers.kernel_density import KernelDensity
 from tfpnp.denoisers.learned import LearnedDenoiser
+from tfpnp.denoisers.thresholding import PixelThreshold, WaveletThreshold
+from tfpnp.denoisers.total_variation import TotalVariation
 from tfpnp.errors import require
 
-__all__ = ["Denoiser", "LearnedDenoiser", "Noise", "load_denoiser"]
+__all__ = [
+    "Denoiser",
+    "KernelDensity",
+    "LearnedDenoiser",
+    "ModuleDenoiser",
+    "Noise",
+    "PixelThreshold",
+    "TotalVariation",
+    "WaveletThreshold",
+    "load_denoiser",
+]
 
-SHIPPED = {"unet": ASSETS / "denoisers" / "unet.safetensors"}
+
+@cache
+def _shipped(name: str) -> LearnedDenoiser:
+    return LearnedDenoiser.load(ASSETS / "denoisers" / f"{name}.safetensors")
+
+
+DENOISERS: dict[str, Callable[[], Denoiser]] = {
+    "unet": partial(_shipped, "unet"),
+    "corr_corr": partial(_shipped, "corr_corr"),
+    "wavelet": WaveletThreshold,
+    "soft_threshold": PixelThreshold,
+    "tv": TotalVariation,
+    "bm3d": Bm3d,
+}
 
 
 def load_denoiser(denoiser: str | Path | Denoiser | None = None) -> Denoiser:
     """A denoiser by name, from a file, or from a training run's folder. The default is the shipped U-Net."""
     if isinstance(denoiser, Denoiser):
         return denoiser
-    path = SHIPPED.get(str(denoiser or "unet"), Path(denoiser or ""))
-    require(path.exists(), f"denoiser {str(denoiser)!r} is neither a file nor one of: {', '.join(SHIPPED)}")
+    name = "unet" if denoiser is None else denoiser
+    require(isinstance(name, str | Path), "a denoiser is a name, a path or a Denoiser; wrap a module in ModuleDenoiser")
+    if name in DENOISERS:
+        return DENOISERS[str(name)]()
+    path = Path(name).expanduser()
+    require(path.exists(), f"denoiser {str(name)!r} is neither a file nor one of: {', '.join(DENOISERS)}")
     return LearnedDenoiser.load(path)

@@ -1,36 +1,61 @@
 """The denoiser contract."""
 
+import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from tfpnp.physics.wavelets import HAAR
+from tfpnp.physics.subbands import Subbands
+from tfpnp.physics.wavelets import HAAR, Wavelet
 
 
 @dataclass(frozen=True)
 class Noise:
     """The noise in a batch of images, as standard deviations of each of the real and imaginary parts.
 
-    std: (batch, 1, 1, 1) for white noise, or (batch, 13, 1, 1) for the subbands of the 4-level Haar transform.
+    std: (batch, 1, 1, 1) for white noise, or (batch, subbands, 1, 1) for the subbands of `wavelet`.
+    by_coefficient: where known, the deviation of every coefficient, packed as by `Subbands`. `std` is then its root
+        mean square in each subband.
     """
 
     std: Tensor
+    wavelet: Wavelet = HAAR
+    by_coefficient: Tensor | None = None
 
     def by_subband(self) -> Tensor:
-        """(batch, 13)."""
-        return self.std.flatten(1).expand(-1, HAAR.subbands)
+        """(batch, 13). Subbands of any 4-level wavelet stand for each other; other colours are reduced to white."""
+        std = self.std if self.std.shape[1] in (1, HAAR.subbands) else self.white()
+        return std.flatten(1).expand(-1, HAAR.subbands)
 
     def white(self) -> Tensor:
         """(batch, 1, 1, 1): the deviation of white noise with the same total power."""
-        levels = torch.arange(HAAR.levels, 0, -1, device=self.std.device).repeat_interleave(3)
+        if self.std.shape[1] == 1:
+            return self.std
+        levels = torch.arange(self.wavelet.levels, 0, -1, device=self.std.device).repeat_interleave(3)
         shares = 0.25 ** torch.cat([levels[:1], levels])
-        return (self.by_subband().square() * shares).sum(1).sqrt().view(-1, 1, 1, 1)
+        return (self.std.square() * shares[:, None, None]).sum(1, keepdim=True).sqrt()
+
+    def colour(self, white: Tensor) -> Tensor:
+        """Noise like this, from (batch, sets, height, width) white noise of unit deviation."""
+        if self.by_coefficient is None and self.std.shape[1] == 1:
+            return self.std * white
+        basis = Subbands.of(self.wavelet, white)
+        std = basis.spread(self.std) if self.by_coefficient is None else self.by_coefficient
+        return basis.synthesise(std * basis.analyse(white))
 
 
 class Denoiser(ABC):
-    """Maps complex (batch, sets, height, width) images to images, each sample on its own."""
+    """Maps complex (batch, sets, height, width) images to images, each sample on its own.
+
+    differentiable: if not, policies for it are trained by the model-free gradient.
+    probe_step: the finite difference for Monte-Carlo divergences, in deviations of the noise.
+    """
+
+    differentiable = True
+    probe_step = 0.02
 
     @abstractmethod
     def __call__(self, image: Tensor, noise: Noise) -> Tensor: ...
@@ -38,4 +63,22 @@ class Denoiser(ABC):
     @property
     def identity(self) -> str:
         """Equal for denoisers that compute the same function. Policies and cached tuning results record it."""
-        return f"{type(self).__qualname__}{vars(self) or ''}"
+        return f"{type(self).__qualname__}-{digest(vars(self))}"
+
+    def precise(self) -> "Denoiser":
+        """The same function with no reduced precision, for small finite differences."""
+        return self
+
+
+def digest(values: Mapping[str, object]) -> str:
+    """Of tensors by their numbers, of modules by their weights, and of the rest by its repr."""
+    total = hashlib.sha256()
+    for _, value in sorted(values.items()):
+        if isinstance(value, Tensor):
+            numbers = value.detach().cpu().resolve_conj()
+            total.update(numbers.to(torch.promote_types(numbers.dtype, torch.float32)).contiguous().numpy().tobytes())
+        elif isinstance(value, torch.nn.Module):
+            total.update(f"{value!r}{digest(value.state_dict())}".encode())
+        else:
+            total.update(repr(value).encode())
+    return total.hexdigest()[:12]

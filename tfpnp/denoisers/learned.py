@@ -1,6 +1,5 @@
 """A trained network as a denoiser, and its file."""
 
-import hashlib
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +9,8 @@ import torch
 from torch import Tensor
 
 from tfpnp import storage
-from tfpnp.denoisers.base import Denoiser, Noise
-from tfpnp.denoisers.unet import UNet
+from tfpnp.denoisers.base import Denoiser, Noise, digest
+from tfpnp.denoisers.networks import Network, make_network
 from tfpnp.errors import reading
 from tfpnp.hardware import convolution_dtype
 
@@ -19,13 +18,15 @@ FILE_NAME = "denoiser.safetensors"
 
 
 class LearnedDenoiser(Denoiser):
-    """Frozen U-Net weights, run on the image's device in the precision that is fast there, or in `dtype`."""
+    """Frozen weights, run on the image's device in the precision that is fast there, or in `dtype`."""
+
+    probe_step = 0.5  # Small differences drown in bfloat16.
 
     def __init__(
         self, architecture: Mapping[str, Any], weights: Mapping[str, Tensor], *, dtype: torch.dtype | None = None
     ) -> None:
         self.architecture, self.weights, self.dtype = dict(architecture), dict(weights), dtype
-        self._networks: dict[torch.device, UNet] = {}
+        self._networks: dict[torch.device, Network] = {}
         self.network()  # Fails now if the weights do not fit the architecture.
 
     @classmethod
@@ -39,19 +40,19 @@ class LearnedDenoiser(Denoiser):
     def save(self, path: Path) -> None:
         storage.save(path, "denoiser", {"architecture": self.architecture}, self.weights)
 
-    def network(self) -> UNet:
+    def network(self) -> Network:
         """A new module that shares these weights."""
         with torch.device("meta"):
-            network = UNet(**self.architecture)
+            network = make_network(**self.architecture)
         network.load_state_dict(self.weights, assign=True)
         return network
 
     @cached_property
     def identity(self) -> str:
-        digest = hashlib.sha256()
-        for name in sorted(self.weights):
-            digest.update(self.weights[name].float().cpu().contiguous().numpy().data)
-        return f"unet-{digest.hexdigest()[:12]}"
+        return f"{self.architecture.get('kind', 'unet')}-{digest(self.weights)}"
+
+    def precise(self) -> "LearnedDenoiser":
+        return LearnedDenoiser(self.architecture, self.weights, dtype=torch.float32)
 
     def __call__(self, image: Tensor, noise: Noise) -> Tensor:
         if image.device not in self._networks:
@@ -59,5 +60,4 @@ class LearnedDenoiser(Denoiser):
             dtype = self.dtype or convolution_dtype(image.device)
             network.to(image.device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
             self._networks[image.device] = network
-        noise_std = noise.by_subband().repeat_interleave(image.shape[1], 0)
-        return self._networks[image.device](image.flatten(0, 1), noise_std).unflatten(0, image.shape[:2])
+        return self._networks[image.device](image, noise)

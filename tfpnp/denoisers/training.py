@@ -1,4 +1,4 @@
-"""Training the U-Net on noisy crops."""
+"""Training a denoising network on noisy crops."""
 
 import math
 from dataclasses import dataclass, field
@@ -14,13 +14,13 @@ from torch.utils.tensorboard import SummaryWriter
 from tfpnp.data.dataset import Dataset, training_sets
 from tfpnp.data.settings import DataSettings
 from tfpnp.data.simulated import ImageItem, fit, vary
-from tfpnp.denoisers import load_denoiser
+from tfpnp.denoisers import Noise, load_denoiser
 from tfpnp.denoisers.learned import FILE_NAME, LearnedDenoiser
-from tfpnp.denoisers.unet import UNet
+from tfpnp.denoisers.networks import Network, make_network
 from tfpnp.errors import InputError, require
 from tfpnp.hardware import choose_device, convolution_dtype
 from tfpnp.physics.algebra import power
-from tfpnp.physics.simulation import complex_noise, smooth_phase
+from tfpnp.physics.simulation import complex_noise, roughen, smooth_phase
 from tfpnp.physics.wavelets import HAAR
 from tfpnp.training.optimisation import safe_step
 from tfpnp.training.run import RunSettings, Trainer, run
@@ -28,14 +28,17 @@ from tfpnp.training.run import RunSettings, Trainer, run
 
 @dataclass
 class DenoiserTraining(RunSettings):
-    """denoiser: weights to go on from, with their own architecture; by default a new network of `widths` and `blocks`.
+    """denoiser: weights to go on from, in their own architecture; by default a new `network` of `widths` and `blocks`.
 
-    Of `data`, the paths, size, crop, noise and real_share apply. Half of the noise is coloured by subband.
+    side_channel: describe the noise as corr+corr does. Weights that took subband planes can be converted to that.
+    Of `data`, the paths, size, crop, noise, real_share and rough_share apply. Half of the noise is coloured by subband.
     """
 
     steps: int = 2500
     validate_every: int = 250
     denoiser: str | None = None
+    network: str = "unet"
+    side_channel: bool = False
     widths: list[int] = field(default_factory=lambda: [48, 64, 96])
     blocks: int = 1
     batch_size: int = 16
@@ -78,8 +81,8 @@ class DenoiserTrainer(Trainer):
         return {"network": self.network, "adam": self.adam, "muon": self.muon}
 
     def step(self, step_in_epoch: int, rng: Generator, rate: float) -> dict[str, Tensor]:
-        clean, noisy, noise_std = self._batch(self.data, self.settings.batch_size, rng)
-        loss = -_psnr(self._denoise(noisy, noise_std), clean).mean()
+        clean, *inputs = self._batch(self.data, self.settings.batch_size, rng)
+        loss = -_psnr(self._denoise(*inputs), clean).mean()
         self.network.zero_grad()
         loss.backward()
         for matrix, weight in zip(self.matrices, self.inner, strict=True):
@@ -95,40 +98,42 @@ class DenoiserTrainer(Trainer):
 
     @torch.no_grad()
     def validate(self, writer: SummaryWriter, step: int) -> float:
-        clean, noisy, noise_std = self.validation
-        denoised = self._denoise(noisy, noise_std)
-        rows = [torch.cat(list(images[:6].abs()), 1) for images in (noisy, denoised, clean)]
+        clean, noisy, *described = self.validation
+        denoised = self._denoise(noisy, *described)
+        rows = [torch.cat(list(images[:6, 0].abs()), 1) for images in (noisy, denoised, clean)]
         writer.add_image("validation/noisy_denoised_clean", torch.cat(rows).clamp(0, 1), step, dataformats="HW")
         return float(_psnr(denoised, clean).mean())
 
     def save_best(self, folder: Path) -> None:
         LearnedDenoiser(self.network.architecture, self.network.state_dict()).save(folder / FILE_NAME)
 
-    def _denoise(self, noisy: Tensor, noise_std: Tensor) -> Tensor:
+    def _denoise(self, noisy: Tensor, noise_std: Tensor, draw: Tensor) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, convolution_dtype(self.device) == torch.bfloat16):
-            return self.network(noisy, noise_std)
+            return self.network(noisy, Noise(noise_std), draw)
 
-    def _batch(self, data: Dataset, count: int, rng: Generator) -> tuple[Tensor, Tensor, Tensor]:
-        """Clean crops, noisy crops, and the noise's deviation in each subband."""
+    def _batch(self, data: Dataset, count: int, rng: Generator) -> list[Tensor]:
+        """Clean crops, noisy crops, the noise's deviation in each subband, and white noise for a side channel."""
         real = rng.random(count) < data.settings.real_share
-        clean = torch.stack([_clean_crop(data, is_real, rng) for is_real in real])
+        clean = torch.stack([_clean_crop(data, is_real, rng) for is_real in real])[:, None]
         level = rng.uniform(math.log(data.settings.noise[0]), math.log(data.settings.noise[1]), (count, 1))
         tilt = rng.normal(0, 0.6, (count, 1)) * np.linspace(-1.5, 0.5, HAAR.subbands)
         colour = (tilt + rng.normal(0, 0.3, tilt.shape)) * (rng.random((count, 1)) < 0.5)
-        noise_std = torch.from_numpy(np.exp(level + colour)).float()
-        white = HAAR.analyse(complex_noise(tuple(clean.shape), rng))
-        noise = HAAR.synthesise([band * noise_std[:, i, None, None] for i, band in enumerate(white)], clean.shape)
+        noise_std = torch.from_numpy(np.exp(level + colour)).float()[..., None, None]
+        noise = Noise(noise_std).colour(complex_noise(tuple(clean.shape), rng))
         noise.imag[torch.from_numpy(real)] = 0
-        return clean.to(self.device), (clean + noise).to(self.device), noise_std.to(self.device)
+        draw = torch.from_numpy(rng.standard_normal(clean.shape, dtype=np.float32))
+        return [tensor.to(self.device) for tensor in (clean, clean + noise, noise_std, draw)]
 
 
-def _first_network(settings: DenoiserTraining) -> UNet:
+def _first_network(settings: DenoiserTraining) -> Network:
     if settings.denoiser is None:
-        return UNet(settings.widths, settings.blocks)
+        shape = {"widths": settings.widths, "blocks": settings.blocks, "side_channel": settings.side_channel}
+        return make_network(settings.network, **shape)
     denoiser = load_denoiser(settings.denoiser)
     if not isinstance(denoiser, LearnedDenoiser):
         raise InputError(f"denoiser {settings.denoiser} has no weights to train")
-    return denoiser.network()
+    side_channel = settings.side_channel or denoiser.architecture.get("side_channel", False)
+    return LearnedDenoiser(denoiser.architecture | {"side_channel": side_channel}, denoiser.weights).network()
 
 
 def _clean_crop(data: Dataset, real: bool, rng: Generator) -> Tensor:
@@ -139,11 +144,12 @@ def _clean_crop(data: Dataset, real: bool, rng: Generator) -> Tensor:
     crop = vary(fit(item.image, side), data.settings.crop, rng)
     if real:
         return crop.abs().to(torch.complex64)
-    return crop if crop.is_complex() else crop * smooth_phase((len(crop), len(crop)), rng)
+    crop = crop if crop.is_complex() else crop * smooth_phase((len(crop), len(crop)), rng)
+    return roughen(crop, rng) if data.settings.rough_share and rng.random() < data.settings.rough_share else crop
 
 
 def _psnr(image: Tensor, clean: Tensor) -> Tensor:
-    return -10 * torch.log10(power(image - clean).mean((1, 2)) + 1e-10)
+    return -10 * torch.log10(power(image - clean).mean((1, 2, 3)) + 1e-10)
 
 
 def _matrix(kernel: Tensor) -> Tensor:

@@ -25,6 +25,10 @@ class Operator(ABC):
         """Aᴴ A x."""
         return self.adjoint(self.forward(image))
 
+    def support(self, image: Tensor) -> Tensor:
+        """Shaped like the image: true at the pixels that A can see."""
+        return torch.ones_like(image, dtype=torch.bool)
+
     def solve(self, backprojection: Tensor, centre: Tensor, mu: Tensor, *, start: Tensor, steps: int) -> Tensor:
         """argmin ‖y − A x‖² + μ ‖x − centre‖², given Aᴴ y: `steps` of conjugate gradients from `start`."""
         residual = backprojection - self.normal(start) + mu * (centre - start)
@@ -67,6 +71,9 @@ class CartesianOperator(Operator):
         residual = torch.fft.fft2(backprojection) - weight * torch.fft.fft2(centre)
         return self._restrict(centre + torch.fft.ifft2(residual * ((weight > 0) / (weight + mu))))
 
+    def support(self, image: Tensor) -> Tensor:
+        return super().support(image) if self.maps is None else (self.maps != 0).any(2)
+
     def expand(self, image: Tensor) -> Tensor:
         """The image that each coil sees."""
         return image if self.maps is None else _total(self.maps * image[:, :, None], 1)
@@ -82,6 +89,19 @@ class CartesianOperator(Operator):
 
     def _shifted_mask(self) -> Tensor:
         return torch.fft.ifftshift(self.mask, (-2, -1))
+
+
+@dataclass(frozen=True)
+class DenseOperator(Operator):
+    """Complex (batch, measurements, pixels) matrices, for images of (batch, 1, 1, pixels)."""
+
+    matrix: Tensor
+
+    def forward(self, image: Tensor) -> Tensor:
+        return image @ self.matrix.mT[:, None]
+
+    def adjoint(self, measurements: Tensor) -> Tensor:
+        return (measurements.conj() @ self.matrix[:, None]).conj().resolve_conj()
 
 
 def _total(values: Tensor, axis: int) -> Tensor:

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from tfpnp.physics.operators import Operator
 
+LOWEST_NOISE = 1e-3
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -46,6 +48,29 @@ class Problem:
     @property
     def device(self) -> torch.device:
         return self.scale.device
+
+    @property
+    def working_noise(self) -> Tensor:
+        """The noise level that solvers and policies go by: no model of a scan is exact to better than LOWEST_NOISE."""
+        return self.noise_std.clamp_min(LOWEST_NOISE)
+
+    @property
+    def components(self) -> int:
+        """Real numbers in a pixel."""
+        return 1 if self.real else 2
+
+    @property
+    def zero_filled(self) -> Tensor:
+        return self.constrain(self.backprojection)
+
+    @property
+    def support(self) -> Tensor:
+        """Shaped like the image: true at the pixels that the operator can see."""
+        return self.operator.support(self.backprojection)
+
+    def gradient(self, image: Tensor) -> Tensor:
+        """Aᴴ (A x − y)."""
+        return self.operator.normal(image) - self.backprojection
 
     def data_step(self, centre: Tensor, mu: Tensor, *, start: Tensor, steps: int) -> Tensor:
         """argmin ‖y − A x‖² + μ ‖x − centre‖². Where that takes iterations, `steps` of them run from `start`."""

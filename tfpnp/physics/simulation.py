@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
-from tfpnp.physics.algebra import root_sum_of_squares
+from tfpnp.physics.algebra import power, root_sum_of_squares
+from tfpnp.physics.fourier import blur
 
 
 def smooth_field(shape: tuple[int, int], knots: int, rng: Generator) -> Tensor:
@@ -21,6 +22,22 @@ def smooth_phase(shape: tuple[int, int], rng: Generator) -> Tensor:
     """exp(iφ), where φ has a random offset and varies by up to a few radians across the image."""
     angle = rng.uniform(0.2, 1.2) * smooth_field(shape, int(rng.integers(3, 7)), rng) + rng.uniform(0, 2 * math.pi)
     return torch.complex(angle.cos(), angle.sin())
+
+
+def roughen(image: Tensor, rng: Generator) -> Tensor:
+    """A complex image with what stored images have lost, each in a random amount. The peak stays 1.
+
+    That is the detail that display filters removed, with its ringing, fine texture, and a phase that varies from
+    tissue to tissue (as fat's does) and from pixel to pixel.
+    """
+    magnitude = image.abs()
+    sharpened = magnitude + rng.uniform(0, 2) * (magnitude - blur(magnitude, 0.7).real)
+    grain = blur(complex_noise(tuple(image.shape), rng), rng.uniform(0.3, 1.0))
+    grain = 1 + rng.uniform(0, 0.08) * grain / grain.real.std()
+    region = smooth_field((image.shape[0], image.shape[1]), 6, rng)
+    tissue = torch.sigmoid(12 * (magnitude + 0.2 * region - rng.uniform(0.3, 0.8)))
+    rough = image.sgn() * sharpened * grain * torch.exp(1j * rng.uniform(-1.5, 1.5) * tissue)
+    return rough / rough.abs().max()
 
 
 def coil_maps(shape: tuple[int, int], coils: int, rng: Generator) -> Tensor:
@@ -45,3 +62,9 @@ def coil_maps(shape: tuple[int, int], coils: int, rng: Generator) -> Tensor:
 def complex_noise(shape: tuple[int, ...], rng: Generator) -> Tensor:
     """Gaussian noise whose real and imaginary parts each have a standard deviation of 1."""
     return torch.view_as_complex(torch.from_numpy(rng.standard_normal((*shape, 2), dtype=np.float32)))
+
+
+def noise_for_snr(kspace: Tensor, mask: Tensor, snr: float) -> float:
+    """The deviation of each component of noise that lies `snr` dB under the mean power of the sampled k-space."""
+    sampled = kspace[mask.expand(kspace.shape) > 0]
+    return float(power(sampled).mean() / 2 * 10 ** (-snr / 10)) ** 0.5
