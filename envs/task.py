@@ -53,9 +53,10 @@ class Task:
     def transition(self, episodes: Episodes, action: Tensor) -> tuple[Episodes, Tensor, Tensor]:
         """One step with a (batch, size) action: the new episodes, the reward, and which have ended.
 
-        The reward is the gain in PSNR less the step penalty. The step limit and divergence are terminal.
+        The reward is the gain in PSNR less the step penalty. The step limit, divergence and the solver's own stop
+        are terminal.
         """
         progress = advance(self.solver, episodes.progress, self.actions.decode(action), self.rules.iterations_per_step)
         after = replace(episodes, progress=progress)
         reward = self.psnr(after) - self.psnr(episodes) - self.rules.step_penalty
-        return after, reward, torch.logical_or(progress.diverged, progress.iterations >= self.rules.max_iterations)
+        return after, reward, torch.logical_or(progress.finished, progress.iterations >= self.rules.max_iterations)

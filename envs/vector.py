@@ -40,7 +40,7 @@ class PnPVectorEnv(VectorEnv):
         **rules: Any,
     ) -> None:
         self.task = Task(make_solver(solver, denoiser), Rules(**rules))
-        self.dataset, _ = training_sets(data or DataSettings())
+        self.dataset, _ = training_sets((data or DataSettings()).suited_to(self.task.solver))
         self.num_envs, self.flat_action, self.autoreset = num_envs, flat_action, autoreset
         self.device = choose_device(device)
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP if autoreset else AutoresetMode.DISABLED}

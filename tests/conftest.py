@@ -9,7 +9,7 @@ from PIL import Image
 
 from tfpnp.data.settings import DataSettings
 from tfpnp.denoisers import LearnedDenoiser
-from tfpnp.denoisers.unet import UNet
+from tfpnp.denoisers.networks import UNet
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

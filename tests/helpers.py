@@ -42,7 +42,12 @@ def make_examples(count=2, shape=(23, 18), coils=3, noise=0.01, acceleration=2.5
     operator = CartesianOperator(mask, maps, real)
     kspace = operator.forward((truth * phase)[:, None]) + noise * mask * complex_noise((count, coils, *shape), rng)
     problem = Problem.normalised(operator, gain * kspace, gain * noise, real=real)
-    return Examples(problem, gain * truth / problem.scale[:, 0], gain / problem.scale.flatten())
+    return Examples(
+        problem,
+        gain * truth / problem.scale[:, 0],
+        gain / problem.scale.flatten(),
+        exact=gain * (truth * phase)[:, None] / problem.scale,
+    )
 
 
 def random_complex(*shape):

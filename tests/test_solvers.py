@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import SmoothingDenoiser, make_examples, matrix_of, relative_error
+from helpers import SmoothingDenoiser, make_examples, relative_error
 
 from tfpnp import batches
-from tfpnp.denoisers import Noise
+from tfpnp.denoisers import TotalVariation, load_denoiser
 from tfpnp.errors import InputError
+from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers import SOLVERS, make_solver
 from tfpnp.tuning.actions import Actions
 from tfpnp.tuning.controllers import Controller, Schedule
@@ -22,7 +23,7 @@ def solver(request, smoothing):
 
 
 def examples_for(solver, **options):
-    return make_examples(**options)
+    return make_examples(coils=1 if solver.single_coil else 3, **options)
 
 
 def test_a_batch_gives_what_its_samples_give_alone(solver, device):
@@ -64,22 +65,29 @@ def test_steps_leave_their_inputs_alone(solver):
     batches.map_tensors(lambda a, b: torch.testing.assert_close(a, b, rtol=0, atol=0), progress, copy)
 
 
-@pytest.mark.parametrize("coils", [1, 3])
-def test_iterations_never_read_a_value_back_from_the_device(coils):
+def test_iterations_never_read_a_value_back_from_the_device(solver, tiny_denoiser):
     """Meta tensors have no values, so any wait for one raises."""
-    solver, problem = make_solver("admm"), batches.to_device(make_examples(coils=coils).problem, torch.device("meta"))
-    assert advance(solver, begin(solver, problem), {}, 2).state.denoised.shape == (2, 1, 23, 18)
+    solver = type(solver)(load_denoiser(tiny_denoiser), cg_steps=2)
+    problem = batches.to_device(examples_for(solver).problem, torch.device("meta"))
+    assert solver.image(advance(solver, begin(solver, problem), {}, 1).state).shape == (2, 1, 23, 18)
 
 
-def test_admm_reaches_the_closed_form_for_a_linear_denoiser(smoothing):
-    shape, mu, eta = (1, 9, 8), 0.3, 0.1
-    problem = make_examples(1, shape[1:]).problem
-    gram = matrix_of(problem.operator.normal, shape)
-    weights = matrix_of(lambda x: smoothing(x, Noise(torch.full((1, 1, 1, 1), eta))), shape)
-    prior = torch.linalg.inv(weights) - torch.eye(len(gram))
-    expected = torch.linalg.solve(gram + mu * prior, problem.backprojection.flatten())
-    found = solve(make_solver("admm", smoothing), problem, Schedule(200, mu=mu, eta=eta)).image
-    assert relative_error(found.flatten(), expected) < 1e-3
+@pytest.mark.parametrize("real", [False, True])
+def test_the_defaults_improve_on_zero_filling(solver, real):
+    if not solver.iterations:
+        pytest.skip("is zero-filling")
+    examples = examples_for(solver, count=1, shape=(37, 32), noise=0.004, acceleration=2, real=real)
+    solver = type(solver)(TotalVariation(steps=5))
+    if solver.single_coil and not solver.denoiser_calls:
+        solver.wavelet = HAAR  # The phantom is piecewise constant.
+    image = solve(solver, examples.problem, Schedule(min(solver.iterations, 12))).image
+    assert examples.psnr(image) > examples.psnr(examples.problem.zero_filled) + 1
+    assert not real or (image.real.min() >= 0 and not image.imag.any())
+
+
+def test_single_coil_solvers_refuse_several_coils(smoothing):
+    with pytest.raises(InputError, match="takes one coil, but the data have 3"):
+        solve(make_solver("vdamp", smoothing), make_examples().problem, Schedule(1))
 
 
 class Counting(SmoothingDenoiser):

@@ -46,7 +46,11 @@ def to_device(batch: Batch, device: torch.device) -> Batch:
 
 def where(condition: Tensor, if_true: Batch, if_false: Batch) -> Batch:
     """Choose between two batches sample by sample."""
-    return map_tensors(lambda a, b: torch.where(condition.view(-1, *[1] * (a.ndim - 1)), a, b), if_true, if_false)
+
+    def choose(a: Tensor, b: Tensor) -> Tensor:
+        return a if a is b else torch.where(condition.view(-1, *[1] * (a.ndim - 1)), a, b)
+
+    return map_tensors(choose, if_true, if_false)
 
 
 def layout(batch: Any) -> Hashable:

@@ -8,6 +8,7 @@ from torch import Tensor
 from tfpnp.physics.problem import Problem
 from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers.base import Parameter, Parameters, Solver
+from tfpnp.solvers.shared import MU, mix, strength
 
 
 @dataclass(frozen=True)
@@ -22,41 +23,68 @@ class AdmmState:
         return self.fitted - self.denoised
 
 
-class Admm(Solver[AdmmState]):
-    """PnP-ADMM (Venkatakrishnan, Bouman and Wohlberg 2013) with μ and η untied (Wei et al. 2020):
+class PlainAdmm(Solver[AdmmState]):
+    """The iteration that every ADMM here shares; subclasses choose its penalty μ and its map f.
 
         x ← argmin ‖y − A x‖² + μ ‖x − (v − u)‖²
-        v ← f(x + u; η)
+        v ← f(x + u)
         u ← u + x − v
 
-    η is the standard deviation that the denoiser is told. The further parameters act as follows: before the
-    iteration, v gains `momentum` times its last change and u is multiplied by `dual_weight`; after the first line,
-    x is replaced by v + `relaxation` (x − v); and `colour` multiplies η in each Haar subband.
+    Three further parameters act if a subclass declares them. Before the iteration, v gains `momentum` times its last
+    change and u is multiplied by `dual_weight`. After the first line, x is replaced by v + `relaxation` (x − v).
+    """
+
+    observed = ("residual", "dual", "change")
+
+    def start(self, problem: Problem) -> AdmmState:
+        zeros = torch.zeros_like(problem.backprojection)
+        return AdmmState(problem.zero_filled, problem.zero_filled, zeros, zeros)
+
+    def step(self, problem: Problem, state: AdmmState, parameters: Parameters) -> AdmmState:
+        fitted, noisy = self.fit(problem, state, parameters)
+        denoised = self.prox(problem, noisy, state, parameters)
+        return AdmmState(fitted, denoised, noisy - denoised, denoised - state.denoised)
+
+    def fit(self, problem: Problem, state: AdmmState, parameters: Parameters) -> tuple[Tensor, Tensor]:
+        """x, and x + u."""
+        ahead = state.denoised + getattr(parameters, "momentum", 0.0) * state.change
+        dual = getattr(parameters, "dual_weight", 1.0) * state.dual
+        # At a fixed point x = v, so v is the warm start.
+        fitted = problem.data_step(ahead - dual, self.penalty(problem, parameters), start=ahead, steps=self.cg_steps)
+        return fitted, mix(ahead, fitted, getattr(parameters, "relaxation", 1.0)) + dual
+
+    def penalty(self, problem: Problem, parameters: Parameters) -> Tensor:
+        return parameters.mu
+
+    def prox(self, problem: Problem, image: Tensor, state: AdmmState, parameters: Parameters) -> Tensor:
+        return self.denoise(problem, image, parameters.eta * getattr(parameters, "colour", 1.0))
+
+    def image(self, state: AdmmState) -> Tensor:
+        return state.denoised
+
+
+class Admm(PlainAdmm):
+    """PnP-ADMM (Venkatakrishnan, Bouman and Wohlberg 2013) with μ and η untied (Wei et al. 2020).
+
+    η is the standard deviation that the denoiser is told, and `colour` multiplies it in each Haar subband.
     """
 
     name = "admm"
     parameters = (
-        Parameter("mu", 1e-3, 30.0, default=3.0, noise_power=0.75),
-        Parameter("eta", 2e-3, 0.5, default=0.16, noise_power=0.3),
+        MU,
+        strength(0.16, 0.3),
         Parameter("relaxation", 0.4, 3.0, default=1.0, further=True),
         Parameter("dual_weight", 0.0, 1.5, default=1.0, further=True),
         Parameter("momentum", -0.5, 1.0, default=0.0, further=True),
         Parameter("colour", 0.25, 4.0, default=1.0, size=HAAR.subbands, further=True),
     )
-    observed = ("residual", "dual", "change")
 
-    def start(self, problem: Problem) -> AdmmState:
-        image, zeros = problem.constrain(problem.backprojection), torch.zeros_like(problem.backprojection)
-        return AdmmState(image, image, zeros, zeros)
 
-    def step(self, problem: Problem, state: AdmmState, parameters: Parameters) -> AdmmState:
-        ahead = state.denoised + parameters.momentum * state.change
-        dual = parameters.dual_weight * state.dual
-        # At a fixed point x = v, so v is the warm start.
-        fitted = problem.data_step(ahead - dual, parameters.mu, start=ahead, steps=self.cg_steps)
-        noisy = ahead + parameters.relaxation * (fitted - ahead) + dual
-        denoised = self.denoise(problem, noisy, parameters.eta * parameters.colour)
-        return AdmmState(fitted, denoised, noisy - denoised, denoised - state.denoised)
+class TiedAdmm(PlainAdmm):
+    """PnP-ADMM as it follows from MAP estimation: μ = σ² / η²."""
 
-    def image(self, state: AdmmState) -> Tensor:
-        return state.denoised
+    name = "admm_tied"
+    parameters = (strength(0.16, 0.3),)
+
+    def penalty(self, problem: Problem, parameters: Parameters) -> Tensor:
+        return (problem.working_noise / parameters.eta) ** 2

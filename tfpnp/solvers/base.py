@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from torch import Tensor
 
@@ -14,8 +14,6 @@ from tfpnp.physics.problem import Problem
 
 State = TypeVar("State")
 
-LOWEST_NOISE = 1e-3  # Of the problem's scale. Below it, defaults and features no longer follow the noise level.
-
 
 @dataclass(frozen=True)
 class Parameter:
@@ -23,7 +21,7 @@ class Parameter:
 
     default, noise_power: the default is default × noise_std^noise_power, held within [low, high].
     size: how many numbers it has.
-    further: an addition to the textbook algorithm, which its default leaves unchanged. Baselines do not tune it.
+    further: seldom worth setting by hand. Baselines leave it at its default, and policies choose it only if asked.
 
     A range that starts above zero is explored on a logarithmic scale.
     """
@@ -38,7 +36,7 @@ class Parameter:
 
     def default_for(self, problem: Problem) -> Tensor:
         """(batch, size)."""
-        value = self.default * problem.noise_std.flatten(1).clamp_min(LOWEST_NOISE) ** self.noise_power
+        value = self.default * problem.working_noise.flatten(1) ** self.noise_power
         return value.clamp(self.low, self.high).expand(-1, self.size)
 
 
@@ -52,20 +50,26 @@ class Solver(ABC, Generic[State]):
     The state is a dataclass of tensors with the sample axis first. Nothing here may wait for the device.
 
     name: recorded in policies.
-    parameters: what a controller may choose.
+    parameters: what a controller may choose. searched: those that baselines tune, if not all but the further ones.
     observed: attributes of the state, shaped like the image, that a policy sees beside the image.
-    iterations: how many run when nothing decides to stop.
-    denoiser_calls: in one iteration.
+    observed_values: attributes of the state that hold a few positive numbers, and how many, which it sees too.
+    iterations: how many run when nothing decides to stop. denoiser_calls, cg_steps: in one iteration.
+    single_coil: it cannot take several coils.
     """
 
-    name: ClassVar[str]
-    parameters: ClassVar[tuple[Parameter, ...]] = ()
-    observed: ClassVar[tuple[str, ...]] = ()
-    iterations: ClassVar[int] = 30
-    denoiser_calls: ClassVar[int] = 1
+    name: str
+    parameters: tuple[Parameter, ...] = ()
+    searched: tuple[str, ...] | None = None
+    observed: tuple[str, ...] = ()
+    observed_values: tuple[tuple[str, int], ...] = ()
+    iterations = 30
+    denoiser_calls = 1
+    cg_steps = 6
+    single_coil = False
 
-    def __init__(self, denoiser: Denoiser, *, cg_steps: int = 6) -> None:
-        self.denoiser, self.cg_steps = denoiser, cg_steps
+    def __init__(self, denoiser: Denoiser, *, cg_steps: int | None = None) -> None:
+        self.denoiser = denoiser
+        self.cg_steps = cg_steps or self.cg_steps
 
     @abstractmethod
     def start(self, problem: Problem) -> State: ...
@@ -76,9 +80,13 @@ class Solver(ABC, Generic[State]):
     @abstractmethod
     def image(self, state: State) -> Tensor: ...
 
-    def denoise(self, problem: Problem, image: Tensor, noise_std: Tensor) -> Tensor:
-        """The denoiser's output, within the problem's constraints."""
-        return problem.constrain(self.denoiser(image, Noise(noise_std)))
+    def done(self, state: State) -> Tensor | None:
+        """(batch,): the samples that have met a stopping rule of the algorithm's own, if it has one."""
+        return None
+
+    def denoise(self, problem: Problem, image: Tensor, noise: Tensor | Noise) -> Tensor:
+        """The denoiser's output within the problem's constraints. A tensor is the noise's standard deviation."""
+        return problem.constrain(self.denoiser(image, noise if isinstance(noise, Noise) else Noise(noise)))
 
     def complete(self, problem: Problem, chosen: Mapping[str, Tensor]) -> Parameters:
         """Parameters from the (batch, size) values that a controller chose, and defaults for the rest."""

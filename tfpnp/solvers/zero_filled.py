@@ -14,7 +14,7 @@ class ZeroFilled(Solver[Tensor]):
     denoiser_calls = 0
 
     def start(self, problem: Problem) -> Tensor:
-        return problem.constrain(problem.backprojection)
+        return problem.zero_filled
 
     def step(self, problem: Problem, state: Tensor, parameters: Parameters) -> Tensor:
         return state

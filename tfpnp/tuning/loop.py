@@ -42,7 +42,7 @@ def solve(
         watch(result.image)
     for iteration in range(0, controller.max_iterations, stride):
         stop, choices = controller.decide(solver, progress, iteration)
-        keep = (~(progress.diverged if stop is None else progress.diverged | stop)).nonzero()[:, 0]
+        keep = (~(progress.finished if stop is None else progress.finished | stop)).nonzero()[:, 0]
         if len(keep) == 0:
             break
         if len(keep) < len(progress):

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers import Solver
-from tfpnp.solvers.base import LOWEST_NOISE
 from tfpnp.tuning.features import log_energies
 from tfpnp.tuning.progress import Progress
 
@@ -26,7 +25,7 @@ class Observation(StrEnum):
     def shape(self, solver: Solver) -> tuple[int, ...]:
         images = 1 + len(solver.observed)
         if self is Observation.features:
-            return ((images + 2) * HAAR.subbands + _SCALARS,)
+            return ((images + 2) * HAAR.subbands + _SCALARS + sum(size for _, size in solver.observed_values),)
         return (2 * images + _SCALARS, IMAGE_SIDE, IMAGE_SIDE)
 
     def observe(self, solver: Solver, progress: Progress, max_iterations: int) -> Tensor:
@@ -34,12 +33,13 @@ class Observation(StrEnum):
         state, problem = progress.state, progress.problem
         images = torch.stack([solver.image(state), *(getattr(state, name) for name in solver.observed)], 1)
         done = progress.iterations.float()
-        noise = problem.noise_std.flatten().clamp_min(LOWEST_NOISE).log10()
+        noise = problem.working_noise.flatten().log10()
         sampled = progress.encoding[:, HAAR.subbands - 3 : HAAR.subbands].mean(1)
         real = torch.full_like(done, problem.real)
         scalars = torch.stack([noise, sampled, real, done / max_iterations, 0.5**done, 0.8**done], 1)
         if self is Observation.features:
-            observation = torch.cat([log_energies(images).flatten(1), progress.encoding, scalars], 1)
+            values = [(getattr(state, name).flatten(1) + 1e-6).log10() for name, _ in solver.observed_values]
+            observation = torch.cat([log_energies(images).flatten(1), progress.encoding, scalars, *values], 1)
         else:
             planes = to_planes(torch.cat([images[:, :, 0].real, images[:, :, 0].imag], 1))
             observation = torch.cat([planes, scalars[..., None, None].expand(-1, -1, IMAGE_SIDE, IMAGE_SIDE)], 1)

@@ -31,7 +31,8 @@ class Fit:
 
     @classmethod
     def of(cls, solver: Solver) -> "Fit":
-        return cls(solver.name, " ".join(solver.observed), solver.cg_steps, solver.denoiser.identity)
+        observed = " ".join([*solver.observed, *(name for name, _ in solver.observed_values)])
+        return cls(solver.name, observed, solver.cg_steps, solver.denoiser.identity)
 
 
 class Policy(Controller):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from tfpnp import batches
+from tfpnp.errors import require
 from tfpnp.physics.algebra import dot
 from tfpnp.physics.problem import Problem
 from tfpnp.solvers import Solver
@@ -16,27 +17,35 @@ from tfpnp.tuning.features import describe_operator
 # Parameter values by name, each (batch, iterations, size).
 Choices = Mapping[str, Tensor]
 
-BLOWN_UP = 30.0  # An image whose norm is this many times that of Aᴴ y has diverged.
+BLOWN_UP = 2.5
 
 
 @dataclass(frozen=True)
 class Progress:
-    """state: the solver's. encoding: features of the operator. position: each sample's place in the first batch."""
+    """state: the solver's. encoding: features of the operator. position: each sample's place in the first batch.
+
+    finished: the sample has diverged, or has met the solver's own stopping rule.
+    """
 
     problem: Problem
     state: Any
+    first_state: Any
     encoding: Tensor
     position: Tensor
     iterations: Tensor
     diverged: Tensor
+    finished: Tensor
 
     def __len__(self) -> int:
         return len(self.problem)
 
 
 def begin(solver: Solver, problem: Problem) -> Progress:
+    coils = problem.measurements.shape[1]
+    require(coils == 1 or not solver.single_coil, f"solver {solver.name} takes one coil, but the data have {coils}")
     position = torch.arange(len(problem), device=problem.device)
-    return Progress(problem, solver.start(problem), describe_operator(problem), position, 0 * position, position < 0)
+    state, never = solver.start(problem), position < 0
+    return Progress(problem, state, state, describe_operator(problem), position, 0 * position, never, never)
 
 
 def advance(solver: Solver, progress: Progress, choices: Choices, iterations: int) -> Progress:
@@ -47,8 +56,17 @@ def advance(solver: Solver, progress: Progress, choices: Choices, iterations: in
     problem, state = progress.problem, progress.state
     for iteration in range(iterations):
         parameters = solver.complete(problem, {name: values[:, iteration] for name, values in choices.items()})
-        state = solver.step(problem, state, parameters)
-    image = solver.image(state).detach()
-    sound = (dot(image, image) <= BLOWN_UP**2 * dot(problem.backprojection, problem.backprojection) + 1).flatten()
-    state = batches.where(sound, state, solver.start(problem))
-    return replace(progress, state=state, iterations=progress.iterations + iterations, diverged=~sound)
+        stepped, done = solver.step(problem, state, parameters), solver.done(state)
+        state = stepped if done is None or iteration == 0 else batches.where(done, state, stepped)
+    diverged, done = ~_is_sound(progress, solver.image(state).detach()), solver.done(state)
+    state = batches.where(diverged, progress.first_state, state)
+    finished = diverged if done is None else diverged | done
+    return replace(
+        progress, state=state, iterations=progress.iterations + iterations, diverged=diverged, finished=finished
+    )
+
+
+def _is_sound(progress: Progress, image: Tensor) -> Tensor:
+    """Most of an image's energy is in the coarsest subband, so its norm is near ‖Aᴴ y‖ over that subband's coverage."""
+    backprojection, coverage = progress.problem.backprojection, progress.encoding[:, 0].clamp_min(0.05)
+    return dot(image, image).flatten() <= (BLOWN_UP / coverage) ** 2 * dot(backprojection, backprojection).flatten() + 1

@@ -1,0 +1,199 @@
+"""Denoising generalised expectation consistency, and VAMP as its case of one subband."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from tfpnp.denoisers import Noise
+from tfpnp.physics.algebra import conjugate_gradients, power
+from tfpnp.physics.probes import random_signs
+from tfpnp.physics.problem import Problem
+from tfpnp.physics.subbands import PIXELS, Subbands
+from tfpnp.physics.wavelets import HAAR
+from tfpnp.solvers.base import Parameter, Parameters, Solver
+from tfpnp.solvers.divergence import Probing, denoiser_divergences, divergences
+from tfpnp.solvers.shared import mix
+
+LEAST, MOST = 1e-4, 0.99  # Of a divergence, so that messages and their variances stay finite.
+TINY_VARIANCE = 1e-12
+
+
+@dataclass(frozen=True)
+class Message:
+    """Coefficients, and the variance E|error|² that is claimed for them in each subband."""
+
+    mean: Tensor
+    variance: Tensor
+
+
+@dataclass(frozen=True)
+class GecState:
+    """to_linear: r₁ and 1/γ₁. noise: the deviations that the denoiser was told. slope: its damped divergences."""
+
+    to_linear: Message
+    noise: Tensor
+    slope: Tensor
+    support: Tensor
+    image: Tensor
+    removed: Tensor
+    change: Tensor
+    count: Tensor
+
+    @property
+    def claimed(self) -> Tensor:
+        return self.to_linear.variance.sqrt()
+
+
+class Dgec(Solver[GecState]):
+    """D-GEC (Shastri, Ahmad, Metzler and Schniter 2022) on Haar coefficients c = Ψ x, with B = A Ψᵀ.
+
+    Each stage maps a message (r, v) to an estimate c with divergences d, and passes on what it has added:
+    (c − d r) / (1 − d), with variance v d / (1 − d).
+    The linear stage solves (Bᴴ B + σ²/v) c = Bᴴ y + (σ²/v) r by
+    conjugate gradients; the other denoises. `damping` is the share of the new d and message after the denoiser.
+
+    `mu` multiplies the linear stage's precisions and `eta` the denoiser's deviations. Means over a subband leave out
+    the coefficients that the coils cannot see. Subclasses choose the probes and the number of EM steps.
+    """
+
+    name = "dgec"
+    wavelet = HAAR
+    probing: Probing = Probing.joint
+    em_steps = 0
+    denoiser_calls = 2
+    parameters: tuple[Parameter, ...] = (
+        Parameter("mu", 0.05, 20.0, default=1.0),
+        Parameter("eta", 0.3, 3.3, default=1.0),
+        Parameter("damping", 0.02, 1.0, default=0.3),
+    )
+    searched = ("damping",)
+    observed = ("removed", "change")
+    observed_values = (("noise", HAAR.subbands), ("claimed", HAAR.subbands), ("slope", HAAR.subbands))
+
+    def start(self, problem: Problem) -> GecState:
+        """The first message is zero, with the image's energy as its variance.
+
+        The authors start from Bᴴ y, whose error lies wholly where nothing was measured. The first linear stage then
+        has nothing to correct, yet claims to have gained; on single-coil line masks the iteration stalls there.
+        """
+        basis, zeros = Subbands.of(self.wavelet, problem.backprojection), torch.zeros_like(problem.backprojection)
+        mean, support = basis.analyse(problem.backprojection), basis.support(problem.support)
+        probe = random_signs(support.shape[1:], -torch.ones_like(problem.scale), real=problem.real) * support
+        passed = basis.mean(power(_gram(problem, basis, probe)), support).clamp_min(0.01)
+        variance = basis.mean(power(mean), support) / passed + TINY_VARIANCE
+        first = (variance.sqrt(), torch.ones_like(variance), support, problem.zero_filled, zeros, zeros)
+        return GecState(Message(0 * mean, variance), *first, torch.zeros_like(problem.scale))
+
+    def step(self, problem: Problem, state: GecState, parameters: Parameters) -> GecState:
+        basis = Subbands.of(self.wavelet, state.image)
+        damping = torch.where(state.count > 0, parameters.damping, 1)
+
+        given = replace(state.to_linear, variance=state.to_linear.variance / parameters.mu)
+        for remaining in reversed(range(self.em_steps + 1)):
+            fitted, slope = self._linear_stage(problem, state, basis, given)
+            given = _tuned(given, fitted, slope, basis, state.support) if remaining else given
+        given = _extrinsic(given, fitted, slope, basis)
+
+        noisy = basis.synthesise(given.mean)
+        given = replace(given, variance=given.variance * parameters.eta**2)
+        for remaining in reversed(range(self.em_steps + 1)):
+            noise = Noise((given.variance / problem.components).sqrt(), self.wavelet)
+            image = self.denoise(problem, noisy, noise)
+            denoised = basis.analyse(image)
+            slope = self.denoiser_slope(problem, state, parameters, noisy, image, noise)
+            given = _tuned(given, denoised, slope, basis, state.support) if remaining else given
+        slope = mix(state.slope.sqrt(), slope.abs().clamp(LEAST, MOST).sqrt(), damping) ** 2
+        new, old = _extrinsic(given, denoised, slope, basis), state.to_linear
+
+        deviation = mix(old.variance.sqrt(), new.variance.sqrt(), damping)
+        to_linear = Message(mix(old.mean, new.mean, damping) * state.support, deviation**2)
+        shown = image * problem.support
+        return GecState(
+            to_linear, noise.std, slope, state.support, shown, noisy - image, shown - state.image, state.count + 1
+        )
+
+    def denoiser_slope(
+        self, problem: Problem, state: GecState, parameters: Parameters, noisy: Tensor, image: Tensor, noise: Noise
+    ) -> Tensor:
+        options = {"support": state.support, "count": 2 * state.count + 1}
+        return denoiser_divergences(self.denoiser, problem, noisy, image, noise, probing=self.probing, **options)
+
+    def image(self, state: GecState) -> Tensor:
+        return state.image
+
+    def _linear_stage(
+        self, problem: Problem, state: GecState, basis: Subbands, given: Message
+    ) -> tuple[Tensor, Tensor]:
+        """Both the estimate and the probe start from their input, so d belongs to the truncated solve that is used."""
+        weights = basis.spread(problem.components * problem.working_noise**2 / given.variance)
+
+        def correction(residual: Tensor) -> Tensor:
+            return conjugate_gradients(lambda c: _gram(problem, basis, c) + weights * c, residual, self.cg_steps)
+
+        fitted = given.mean - correction(basis.analyse(problem.gradient(basis.synthesise(given.mean))))
+        probe = random_signs(fitted.shape[1:], 2 * state.count, real=problem.real)
+        slope = divergences(
+            lambda q: q - correction(_gram(problem, basis, q)), basis, state.support, probe, self.probing
+        )
+        return fitted, slope.abs().clamp(LEAST, MOST)
+
+
+class DgecPublished(Dgec):
+    """As its authors run it: one probe for each of the 13 subbands, and 20 CG steps."""
+
+    name = "dgec_published"
+    probing = Probing.separate
+    cg_steps = 20
+    denoiser_calls = 14
+
+
+class DgecEm(Dgec):
+    """Two EM steps tune the variances before each stage, so that the predicted error follows the true one."""
+
+    name = "dgec_em"
+    em_steps = 2
+    denoiser_calls = 6
+
+
+class DgecPredicted(Dgec):
+    """No denoiser probes: one call an iteration.
+
+    The odds d / (1 − d) of the shipped denoiser's divergences are close to 0.15 SNR^0.3 in every subband.
+    `divergence` multiplies that guess.
+    """
+
+    name = "dgec_predicted"
+    denoiser_calls = 1
+    parameters = (*Dgec.parameters, Parameter("divergence", 0.1, 10.0, default=1.0, size=HAAR.subbands))
+
+    def denoiser_slope(
+        self, problem: Problem, state: GecState, parameters: Parameters, noisy: Tensor, image: Tensor, noise: Noise
+    ) -> Tensor:
+        basis = Subbands.of(self.wavelet, image)
+        energy = basis.mean(power(basis.analyse(image.detach())), state.support)
+        odds = parameters.divergence * 0.15 * (energy / (problem.components * noise.std.detach() ** 2)) ** 0.3
+        return odds / (1 + odds)
+
+
+class DdVamp(Dgec):
+    """DD-VAMP (Sarkar, Ahmad and Schniter 2021): the same iteration with one variance for the whole image."""
+
+    name = "dd_vamp"
+    wavelet = PIXELS
+    observed_values = (("noise", 1), ("claimed", 1), ("slope", 1))
+
+
+def _gram(problem: Problem, basis: Subbands, coefficients: Tensor) -> Tensor:
+    return basis.analyse(problem.operator.normal(basis.synthesise(coefficients)))
+
+
+def _extrinsic(given: Message, estimate: Tensor, slope: Tensor, basis: Subbands) -> Message:
+    mean = given.mean + (estimate - given.mean) * basis.spread(1 / (1 - slope))
+    return Message(mean, given.variance * slope / (1 - slope) + TINY_VARIANCE)
+
+
+def _tuned(given: Message, estimate: Tensor, slope: Tensor, basis: Subbands, support: Tensor) -> Message:
+    """One EM step for the variances."""
+    variance = basis.mean(power(estimate - given.mean), support) + slope.clamp(LEAST, MOST) * given.variance
+    return replace(given, variance=variance + TINY_VARIANCE)

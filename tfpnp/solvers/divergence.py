@@ -1,0 +1,58 @@
+"""Monte-Carlo divergences (Ramani, Blu and Unser 2008). They are constants to any gradient."""
+
+from collections.abc import Callable
+from enum import Enum
+
+import torch
+from torch import Tensor
+
+from tfpnp.denoisers import Denoiser, Noise
+from tfpnp.physics.probes import random_signs
+from tfpnp.physics.problem import Problem
+from tfpnp.physics.subbands import Subbands
+
+
+class Probing(Enum):
+    """joint: one probe fills every subband; terms between subbands have zero mean. separate: one for each subband."""
+
+    joint = "joint"
+    separate = "separate"
+
+
+@torch.no_grad()
+def divergences(
+    response: Callable[[Tensor], Tensor], basis: Subbands, support: Tensor, probe: Tensor, probing: Probing
+) -> Tensor:
+    """(batch, subbands, 1, 1): the mean of the Jacobian's diagonal over each subband's support.
+
+    response: the Jacobian applied to coefficients. probe: coefficients of modulus 1.
+    """
+    probe = probe * support
+    if probing is Probing.joint:
+        return basis.mean((probe.conj() * response(probe)).real, support)
+    selectors = torch.eye(basis.wavelet.subbands, device=probe.device)[:, None, :, None, None]
+    parts = (probe * basis.spread(selector) for selector in selectors)
+    return basis.mean(sum((part.conj() * response(part)).real for part in parts), support)  # type: ignore[arg-type]
+
+
+def denoiser_divergences(
+    denoiser: Denoiser,
+    problem: Problem,
+    noisy: Tensor,
+    denoised: Tensor,
+    noise: Noise,
+    *,
+    support: Tensor,
+    count: Tensor,
+    probing: Probing = Probing.joint,
+) -> Tensor:
+    """By finite differences about `denoised`, the constrained output for the image `noisy`, in the noise's wavelet."""
+    basis = Subbands.of(noise.wavelet, noisy)
+    step = basis.spread(denoiser.probe_step * noise.std.detach() + 1e-12)
+
+    def response(probe: Tensor) -> Tensor:
+        moved = problem.constrain(denoiser(noisy + basis.synthesise(step * probe), noise))
+        return basis.analyse(moved - denoised) / step
+
+    probe = random_signs(support.shape[1:], count, real=problem.real)
+    return divergences(response, basis, support, probe, probing)
