@@ -4,5 +4,3 @@ rules:
   further_actions: false
 agent:
   gradient: model_free
-  exploration: 0.08
-  learning_rate: 1e-3

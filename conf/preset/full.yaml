@@ -2,3 +2,4 @@
 # Adds the baselines that are slow to tune, and those that see the truth.
 baselines: [zero_filled, untuned_constant, decaying_schedule, tuned_constant, tuned_per_setting, greedy, oracle]
 validation_cases: 54
+diagnostics: true

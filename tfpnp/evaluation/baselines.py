@@ -39,8 +39,10 @@ class Baselines:
         description = "The solver's defaults, which may follow the noise level."
         return Method("untuned_constant", self.solver, _always(Schedule(self.solver.iterations)), description)
 
-    def decaying_schedule(self) -> Method:
-        description = f"The defaults, with eta falling from {Decay.FIRST:g} times its default to {Decay.LAST:g} times."
+    def decaying_schedule(self) -> Method | None:
+        if all(parameter.name != "eta" for parameter in self.solver.parameters):
+            return None
+        description = f"The defaults for half the iterations, but eta starts {Decay.FIRST:g} times as high."
         return Method("decaying_schedule", self.solver, _always(Decay(self.solver.iterations // 2)), description)
 
     def tuned_constant(self) -> Method:
@@ -79,7 +81,7 @@ class Baselines:
         return self.tuner.tune([case.example for case in cases], label=label)
 
 
-BASELINES: dict[str, Callable[[Baselines], Method]] = {
+BASELINES: dict[str, Callable[[Baselines], Method | None]] = {
     builder.__name__: builder
     for builder in (
         Baselines.zero_filled,
@@ -94,15 +96,15 @@ BASELINES: dict[str, Callable[[Baselines], Method]] = {
 
 
 class Decay(Controller):
-    """The usual hand-made schedule: strong denoising first, falling geometrically."""
+    """The usual hand-made schedule: strong denoising first, falling geometrically to the default."""
 
-    FIRST, LAST = 2.0, 1.0
+    FIRST = 2.0
 
     def __init__(self, iterations: int) -> None:
         self.max_iterations = iterations
 
     def decide(self, solver: Solver, progress: Progress, iteration: int) -> tuple[None, Choices]:
-        factor = self.FIRST * (self.LAST / self.FIRST) ** (iteration / max(self.max_iterations - 1, 1))
+        factor = self.FIRST ** (1 - iteration / max(self.max_iterations - 1, 1))
         strengths = (parameter for parameter in solver.parameters if parameter.name == "eta")
         return None, {p.name: factor * p.default_for(progress.problem)[:, None] for p in strengths}
 

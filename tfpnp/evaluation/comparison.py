@@ -1,84 +1,101 @@
 """A whole evaluation: build the methods, give each the same cases, and write the results."""
 
 import json
-import logging
-from dataclasses import asdict, dataclass, field
-from itertools import islice
+from dataclasses import asdict, replace
+from itertools import islice, product
 from pathlib import Path
 
+import torch
 from tqdm import tqdm
 
-from tfpnp.data.dataset import evaluation_sets
-from tfpnp.data.settings import DataSettings
+from tfpnp import batches
+from tfpnp.data.dataset import Case, Dataset, evaluation_sets
+from tfpnp.diagnostics import diagnose_denoiser, diagnose_run
 from tfpnp.errors import require
 from tfpnp.evaluation.baselines import BASELINES, Baselines
 from tfpnp.evaluation.report import write_report
-from tfpnp.evaluation.results import Results
+from tfpnp.evaluation.results import Results, write_csv
 from tfpnp.evaluation.scoring import Method, score_cases
+from tfpnp.evaluation.settings import Evaluation
 from tfpnp.hardware import choose_device
+from tfpnp.solvers import Solver, make_solver
+from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.policy import Policy, choose_controller
 
-log = logging.getLogger(__name__)
-
 CASES_IN_MEMORY = 16
+DIAGNOSED_NOISE = 0.05
 
 
-@dataclass
-class Evaluation:
-    """policy: a file or run folder; by default the shipped one. seed: of the test cases' masks, coils and noise.
-
-    cases: how many test problems; by default one for each image or raw volume, or enough to cover the mix.
-    validation_cases: how many problems the baselines are tuned on.
-    """
-
-    solver: str = "admm"
-    denoiser: str | None = None
-    policy: str | None = None
-    baselines: list[str] = field(
-        default_factory=lambda: ["zero_filled", "untuned_constant", "decaying_schedule", "tuned_constant"]
-    )
-    cases: int | None = None
-    validation_cases: int = 18
-    seed: int = 0
-    device: str | None = None
-    data: DataSettings = field(default_factory=DataSettings)
-
-    def __post_init__(self) -> None:
-        require(self.cases is None or self.cases >= 1, f"cases must be at least 1, but is {self.cases}")
-        require(self.validation_cases >= 1, f"validation_cases must be at least 1, but is {self.validation_cases}")
-        require(self.seed >= 0, f"seed must not be negative, but is {self.seed}")
-        for name in self.baselines:
-            require(name in BASELINES, f"unknown baseline {name!r}; choose from: {', '.join(BASELINES)}")
-
-
-def evaluate(settings: Evaluation, folder: Path) -> Results:
-    """Write results.csv and report.html to the folder."""
+def evaluate(settings: Evaluation, folder: Path) -> list[Results]:
+    """Write results.csv and report.html to the folder. Returns the results of each experiment: by default one."""
     device = choose_device(settings.device)
     solver, controller = choose_controller(settings.solver, settings.denoiser, settings.policy)
     seen = controller.seen if isinstance(controller, Policy) else frozenset()
-    test, validation = evaluation_sets(settings.data, seen)
+    data = settings.data.suited_to(solver)
+    test, validation = evaluation_sets(data, seen)
 
-    baselines = Baselines(solver, validation, settings.validation_cases, device)
-    results = Results([BASELINES[name](baselines) for name in dict.fromkeys(settings.baselines)])
-    if isinstance(controller, Policy):
-        description = f"The policy in {settings.policy}." if settings.policy else "The shipped policy."
-        results.methods.append(Method("learned", solver, lambda case: controller, description))
-        results.notes.append(f"learned: {description}")
-    else:
-        results.notes.append(
-            f"No policy ships for {solver.name} with this denoiser; train one, and give it as policy=."
+    experiments, sweep = [], settings.sweep
+    snrs: list[float | None] = [*sweep.snrs] or [None]
+    for mask, acceleration, snr in product(sweep.masks or [""], sweep.accelerations or [0.0], snrs):
+        own = replace(
+            data,
+            masks=[mask] if mask else data.masks,
+            acceleration=[acceleration] * 2 if acceleration else data.acceleration,
+            snr=data.snr if snr is None else snr,
         )
-    require(results.methods, "there is nothing to evaluate: no baselines and no policy")
-    if test.fingerprints & seen:
-        results.notes.append("NOT A TEST SCORE: the policy was trained or validated on all of these files.")
+        title = ", ".join(filter(None, [mask, f"R = {acceleration:g}" if acceleration else ""]))
+        results = Results(_methods(settings, solver, controller, Dataset(validation.items, own), device), title, snr)
+        if not isinstance(controller, Policy):
+            results.notes.append(f"No policy ships for {solver.name} with this denoiser; train one and give policy=.")
+        elif test.fingerprints & seen:
+            results.notes.append("NOT A TEST SCORE: the policy was trained or validated on all of these files.")
+        _run(results, Dataset(test.items, own), settings, device)
+        experiments.append(results)
+    write_csv(experiments, folder / "results.csv")
+    write_report(experiments, json.dumps(asdict(settings), indent=2, ensure_ascii=False), folder / "report.html")
+    return experiments
 
+
+def _methods(
+    settings: Evaluation, solver: Solver, controller: Controller, validation: Dataset, device: torch.device
+) -> list[Method]:
+    """Other solvers get the same denoiser as the one evaluated."""
+    methods = []
+    for entry in dict.fromkeys(settings.baselines):
+        name, _, baseline = entry.rpartition(":")
+        own = make_solver(name, solver.denoiser) if name else solver
+        if method := BASELINES[baseline](Baselines(own, validation, settings.validation_cases, device)):
+            methods.append(replace(method, name=entry))
+    if isinstance(controller, Policy):
+        description = (
+            f"The policy in {settings.policy}." if settings.policy else f"The policy shipped for {solver.name}."
+        )
+        methods.append(Method("learned", solver, lambda case: controller, description))
+    require(methods, "there is nothing to evaluate: no baselines and no policy")
+    return methods
+
+
+def _run(results: Results, test: Dataset, settings: Evaluation, device: torch.device) -> None:
     count, cases = test.test_cases(settings.cases, settings.seed)
-    with tqdm(desc="Evaluating", total=count, unit="slice", mininterval=1) as bar:
+    with tqdm(desc=f"Evaluating {results.name}".strip(), total=count, unit="slice", mininterval=1) as bar:
         while chunk := list(islice(cases, CASES_IN_MEMORY)):
             by_method = [score_cases(method, chunk, device) for method in results.methods]
             for case, *scores in zip(chunk, *by_method, strict=True):
                 results.add(case, scores)
             bar.update(len(chunk))
-    results.write_csv(folder / "results.csv")
-    write_report(results, json.dumps(asdict(settings), indent=2, ensure_ascii=False), folder / "report.html")
-    return results
+    if settings.diagnostics:
+        _diagnose(results, next(iter(results.pictured.values()))[0], device)
+
+
+def _diagnose(results: Results, case: Case, device: torch.device) -> None:
+    example = batches.to_device(case.example, device)
+    image = example.problem.backprojection if example.exact is None else example.exact
+    noise = torch.randn(image.shape[2:], dtype=image.dtype, generator=torch.Generator().manual_seed(0)).to(device)
+    noisy = image[0, 0] + DIAGNOSED_NOISE * 2**0.5 * noise
+    results.denoiser = diagnose_denoiser(results.methods[-1].solver.denoiser, noisy, DIAGNOSED_NOISE)
+    if example.exact is None:
+        results.notes.append("Runs are diagnosed only for simulated scans with their true maps.")
+        return
+    for method in results.methods:
+        if method.solver.iterations and not method.sees_truth:
+            results.runs[method.name] = diagnose_run(method.solver, example.problem, image, method.controller(case))

@@ -37,6 +37,8 @@ class ConstantTuner:
 
     def tune(self, examples: Sequence[Examples], *, tolerance: float = STOP_TOLERANCE, label: str = "") -> Schedule:
         """The best point, stopped at the first iteration within `tolerance` dB of its best."""
+        if not self.iterations:
+            return Schedule(0)
         files = [self._folder / f"{_digest(example)}.json" for example in examples]
         known = [_read(file) for file in files]
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from tfpnp.data.dataset import Case
+from tfpnp.evaluation.results import Results
 from tfpnp.evaluation.scoring import Score
 
 ERROR_RANGE = 0.1
@@ -37,20 +38,36 @@ def comparison_figure(case: Case, scores: Sequence[Score]) -> Figure:
 
 
 def convergence_figure(scores: Mapping[str, Sequence[Score]]) -> Figure:
-    """Mean PSNR against mean denoiser calls, as each method's step limit is raised. A stopped case stays as it is."""
-    figure = Figure((8, 4.2), layout="constrained")
-    axis = figure.subplots()
+    """Mean PSNR against mean cost, as each method's step limit is raised. A stopped case stays as it is."""
+    figure = Figure((11.5, 4), layout="constrained")
+    axes = figure.subplots(1, 2, sharey=True)
     finals = []
     for (name, of_method), colour in zip(scores.items(), _colours(scores), strict=True):
         steps = np.arange(max(len(score.curve) for score in of_method))
-        reached = [np.minimum(steps, len(score.curve) - 1) for score in of_method]
-        psnr = np.mean([score.curve[at] for score, at in zip(of_method, reached, strict=True)], 0)
-        calls = np.mean([score.calls_per_step * at for score, at in zip(of_method, reached, strict=True)], 0)
-        axis.plot(calls, psnr, "o-", markevery=[-1], color=colour, label=name)
+        reached = [(score, np.minimum(steps, len(score.curve) - 1)) for score in of_method]
+        psnr = np.mean([score.curve[at] for score, at in reached], 0)
+        for axis, cost in zip(axes, ("calls_per_step", "iterations_per_step"), strict=True):
+            spent = np.mean([getattr(score, cost) * at for score, at in reached], 0)
+            axis.plot(spent, psnr, "o-", markevery=[-1], color=colour, label=name)
+            axis.grid(alpha=0.3)
         finals.append(psnr[-1])
-    axis.set(xlabel="denoiser calls", ylabel="PSNR (dB)", ylim=(min(finals) - 1, None))
-    axis.grid(alpha=0.3)
-    figure.legend(loc="outside right upper", fontsize=9)
+    axes[0].set(xlabel="denoiser calls", ylabel="PSNR (dB)", ylim=(min(finals) - 1, None))
+    axes[1].set(xlabel="iterations")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right upper", fontsize=9)
+    return figure
+
+
+def snr_figure(experiments: Sequence[Results]) -> Figure:
+    """PSNR and SSIM against the measurements' SNR, for experiments that differ in nothing else."""
+    figure = Figure((11.5, 4), layout="constrained")
+    snrs, colours = [results.snr for results in experiments], _colours(experiments[0].scores)
+    for axis, column in zip(figure.subplots(1, 2), ("psnr", "ssim"), strict=True):
+        for number, (method, colour) in enumerate(zip(experiments[0].methods, colours, strict=True)):
+            means = [results.mean(results.methods[number], column) for results in experiments]
+            axis.plot(snrs, means, "o-", color=colour, label=method.name)
+        axis.set(xlabel="measurement SNR (dB)", ylabel=column.upper())
+        axis.grid(alpha=0.3)
+    figure.legend(*axis.get_legend_handles_labels(), loc="outside right upper", fontsize=9)
     return figure
 
 
@@ -70,6 +87,7 @@ def schedule_figure(scores: Mapping[str, Sequence[Score]]) -> Figure:
                 (handles[method],) = axis.plot(np.arange(1, len(mean) + 1), mean, "o-", **style)  # type: ignore[arg-type]
                 lowest, highest = min(lowest, mean.min()), max(highest, mean.max())
         axis.set(xlabel="iteration", title=name, yscale="log" if highest > 10 * lowest > 0 else "linear")
+        axis.yaxis.set_minor_formatter(NullFormatter())
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
     if handles:
         figure.legend(handles.values(), handles.keys(), loc="outside right upper", fontsize=9)

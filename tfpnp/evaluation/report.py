@@ -11,7 +11,9 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from tfpnp import storage
-from tfpnp.evaluation.figures import comparison_figure, convergence_figure, schedule_figure
+from tfpnp.diagnostics import RunDiagnosis
+from tfpnp.diagnostics import figures as diagnostics
+from tfpnp.evaluation import figures
 from tfpnp.evaluation.results import Results
 
 
@@ -23,23 +25,22 @@ def print_table(results: Results) -> None:
     for line in summary:
         table.add_row(*line.values())
     console = Console(markup=False, highlight=False, emoji=False, width=120)
-    console.print(table)
+    console.print(results.name, table)
     console.print("\n".join(results.footnotes()))
 
 
-def write_report(results: Results, settings: str, path: Path) -> None:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+def write_report(experiments: list[Results], settings: str, path: Path) -> None:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("tfpnp.evaluation", "."), autoescape=True)
     templates.filters["png"] = _data_url
     page = templates.get_template("report.html.jinja").render(
-        results=results,
-        summary=results.summary(),
-        convergence=convergence_figure(results.scores),
-        schedules=schedule_figure(results.scores),
-        pictures=[(case, comparison_figure(case, scores)) for case, scores in results.pictured.values()],
-        settings=settings,
+        experiments=experiments, settings=settings, figures=figures, diagnostics=diagnostics, denoising=_denoising
     )
     with storage.atomic(path) as partial:
         partial.write_text(page, encoding="utf-8")
+
+
+def _denoising(runs: dict[str, RunDiagnosis]) -> dict[str, RunDiagnosis]:
+    return {name: run for name, run in runs.items() if run.errors}
 
 
 def _data_url(figure: Figure) -> str:

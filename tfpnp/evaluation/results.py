@@ -10,6 +10,7 @@ import numpy as np
 from tfpnp import storage
 from tfpnp.data.conditions import Conditions
 from tfpnp.data.dataset import Case
+from tfpnp.diagnostics import DenoiserDiagnosis, RunDiagnosis
 from tfpnp.evaluation.metrics import mean_with_interval
 from tfpnp.evaluation.scoring import Method, Score
 
@@ -35,17 +36,29 @@ class Row:
     coils: int
     acceleration: float
     noise: float
+    experiment: str
 
 
 @dataclass
 class Results:
-    """Every method's scores, slice by slice. Images are kept for the first few cases only."""
+    """Every method's scores in one experiment, slice by slice. Images are kept for the first few cases only."""
 
     methods: list[Method]
+    title: str = ""
+    snr: float | None = None
     notes: list[str] = field(default_factory=list)
     scores: dict[str, list[Score]] = field(default_factory=lambda: defaultdict(list))
     pictured: dict[str, tuple[Case, list[Score]]] = field(default_factory=dict)
+    denoiser: DenoiserDiagnosis | None = None
+    runs: dict[str, RunDiagnosis] = field(default_factory=dict)
     _slices: list[tuple[str, str, Conditions]] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, [self.title, "" if self.snr is None else f"SNR {self.snr:g} dB"]))
+
+    def mean(self, method: Method, column: str) -> float:
+        return float(np.mean([getattr(row, column) for row in self.rows(method)]))
 
     def add(self, case: Case, scores: list[Score]) -> None:
         self._slices.append((case.name, case.item.subject, case.conditions))
@@ -70,7 +83,7 @@ class Results:
             rows = self.rows(method)
             line = {"method": method.name + " *" * method.sees_truth}
             for column, digits in (("psnr", 2), ("ssim", 4), ("denoiser_calls", 1), ("seconds", 3)):
-                line[_HEADINGS[column]] = f"{np.mean([getattr(row, column) for row in rows]):.{digits}f}"
+                line[_HEADINGS[column]] = f"{self.mean(method, column):.{digits}f}"
             for column, digits in (("psnr", 2), ("ssim", 4)):
                 gains = [getattr(a, column) - getattr(b, column) for a, b in zip(ahead, rows, strict=True)]
                 mean, reach = mean_with_interval(gains, [row.subject for row in rows])
@@ -84,6 +97,7 @@ class Results:
         cases = len({name for name, _, _ in self._slices})
         intervals = "with 95 % intervals clustered by subject" if subjects > 1 else "one subject gives no interval"
         notes = [f"Cases: {cases}. Subjects: {subjects}. Gains are paired; {intervals}.", *self.notes]
+        notes += [f"learned: {method.description}" for method in self.methods if method.name == "learned"]
         if any(method.sees_truth for method in self.methods):
             notes.append("* Sees the true image, so it cannot be used on a scan.")
         for name, scores in self.scores.items():
@@ -91,19 +105,12 @@ class Results:
                 notes.append(f"{name} diverged on {count} of {len(scores)} slices, which are scored as they started.")
         return notes
 
-    def write_csv(self, path: Path) -> None:
-        with storage.atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, list(Row.__dataclass_fields__))
-            writer.writeheader()
-            for method in self.methods:
-                writer.writerows({k: _cell(value) for k, value in asdict(row).items()} for row in self.rows(method))
-
     def _row(self, method: Method, positions: list[int]) -> Row:
         name, subject, conditions = self._slices[positions[0]]
         scores = [self.scores[method.name][position] for position in positions]
         return Row(
             method=method.name,
-            case=name,
+            case=f"{name} ({self.name})" if self.name else name,
             psnr=float(-10 * np.log10(np.mean([10 ** (-score.psnr / 10) for score in scores]))),
             ssim=float(np.mean([score.ssim for score in scores])),
             iterations=float(np.mean([score.iterations for score in scores])),
@@ -117,7 +124,16 @@ class Results:
             coils=conditions.coils,
             acceleration=conditions.acceleration,
             noise=conditions.noise,
+            experiment=self.name,
         )
+
+
+def write_csv(experiments: list[Results], path: Path) -> None:
+    rows = (row for results in experiments for method in results.methods for row in results.rows(method))
+    with storage.atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(Row.__dataclass_fields__))
+        writer.writeheader()
+        writer.writerows({column: _cell(value) for column, value in asdict(row).items()} for row in rows)
 
 
 _HEADINGS = {"psnr": "PSNR", "ssim": "SSIM", "denoiser_calls": "denoiser calls", "seconds": "seconds"}

@@ -32,7 +32,7 @@ class Method:
 class Score:
     """One method on one slice.
 
-    curve: PSNR after 0, 1, … steps, each of `calls_per_step` denoiser calls.
+    curve: PSNR after 0, 1, … steps, each of `iterations_per_step` and `calls_per_step` denoiser calls.
     parameters: the values chosen, (iterations, size). image: the magnitude as a share of the peak.
     """
 
@@ -44,6 +44,7 @@ class Score:
     seconds: float
     diverged: bool
     curve: np.ndarray
+    iterations_per_step: int
     calls_per_step: int
     parameters: dict[str, np.ndarray]
     image: np.ndarray | None
@@ -83,7 +84,7 @@ def _score_batch(method: Method, controller: Controller, batch: Examples) -> lis
     magnitude = batch.magnitude(solution.image)
     curves, similarity = torch.stack(curve, 1).cpu().numpy(), ssim(magnitude, batch.truth, batch.peak).tolist()
     iterations, stride = solution.iterations.tolist(), controller.iterations_per_step
-    calls = method.solver.denoiser_calls
+    calls = method.solver.denoiser_calls * solution.image.shape[1]
     return [
         Score(
             method=method.name,
@@ -94,6 +95,7 @@ def _score_batch(method: Method, controller: Controller, batch: Examples) -> lis
             seconds=seconds * max(count, 1) / sum(max(n, 1) for n in iterations),
             diverged=bool(solution.diverged[i]),
             curve=curves[i, : count // stride + 1],
+            iterations_per_step=stride,
             calls_per_step=stride * calls,
             parameters={name: values[i, :count].cpu().numpy() for name, values in solution.parameters.items()},
             image=(magnitude[i] / batch.peak[i]).cpu().numpy(),

@@ -18,10 +18,10 @@ WORTH_MOVING = 1e-3  # dB
 
 
 class Lattice:
-    """Evenly spaced actions for a solver's textbook parameters. A point has a whole number for each."""
+    """Evenly spaced actions for the parameters that baselines tune. A point has a whole number for each."""
 
     def __init__(self, solver: Solver) -> None:
-        self.parameters = tuple(parameter for parameter in solver.parameters if not parameter.further)
+        self.parameters = tuple(parameter for parameter in solver.parameters if _is_searched(solver, parameter))
         self._actions = Actions(self.parameters, 1)
         self.start = tuple(_nearest_to_default(parameter) for parameter in self.parameters)
 
@@ -50,6 +50,10 @@ def climb(start: Point, score: Callable[[list[Point]], Sequence[float]]) -> Poin
         if not scores[leader] > scores[best] + WORTH_MOVING:
             return best
         best = leader
+
+
+def _is_searched(solver: Solver, parameter: Parameter) -> bool:
+    return not parameter.further if solver.searched is None else parameter.name in solver.searched
 
 
 def _nearest_to_default(parameter: Parameter) -> int:

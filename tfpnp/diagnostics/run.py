@@ -1,0 +1,65 @@
+"""What happens inside a run whose true image is known."""
+
+import copy
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tfpnp.denoisers import Noise
+from tfpnp.errors import require
+from tfpnp.physics.algebra import power
+from tfpnp.physics.problem import Problem
+from tfpnp.physics.subbands import Subbands
+from tfpnp.physics.wavelets import HAAR
+from tfpnp.solvers import Solver
+from tfpnp.tuning.controllers import Controller, Schedule
+from tfpnp.tuning.loop import solve
+
+
+@dataclass(frozen=True)
+class RunDiagnosis:
+    """fixed_point_residual: ‖x_k − x_{k−1}‖ / ‖x_k‖ for each step.
+
+    predicted, true: (steps, 13) deviations of the denoiser's input error in each Haar subband: as the denoiser was
+        told, and as measured where the coils see. They have no rows if the solver calls no denoiser.
+    errors: for each step, the 13 subbands' real and imaginary errors, for QQ plots.
+    """
+
+    fixed_point_residual: np.ndarray
+    predicted: np.ndarray
+    true: np.ndarray
+    errors: list[list[np.ndarray]]
+
+
+def diagnose_run(solver: Solver, problem: Problem, truth: Tensor, controller: Controller | None = None) -> RunDiagnosis:
+    """For one problem, and its complex true image in the problem's units, shaped like the solver's image."""
+    require(len(problem) == 1, f"diagnose one problem at a time, not {len(problem)}")
+    basis = Subbands.of(HAAR, truth)
+    support = basis.support(problem.support)
+    images: list[Tensor] = []
+    calls: dict[int, tuple[Tensor, Noise]] = {}
+
+    def record(problem: Problem, image: Tensor, noise: Tensor | Noise) -> Tensor:
+        calls[len(images)] = basis.analyse(image - truth), noise if isinstance(noise, Noise) else Noise(noise)
+        return solver.denoise(problem, image, noise)
+
+    watched = copy.copy(solver)
+    watched.denoise = record  # type: ignore[method-assign]
+    solve(watched, problem, controller or Schedule(solver.iterations), watch=lambda image: images.append(image.clone()))
+
+    def rows(values: list[Tensor]) -> np.ndarray:
+        return np.array([value.flatten().tolist() for value in values]).reshape(-1, HAAR.subbands)
+
+    def parts(error: Tensor) -> list[np.ndarray]:
+        bands = (band[inside > 0] for band, inside in zip(basis.unpack(error), basis.unpack(support), strict=True))
+        return [torch.view_as_real(band)[:, : problem.components].flatten().cpu().numpy() for band in bands]
+
+    return RunDiagnosis(
+        fixed_point_residual=np.array([float((b - a).norm() / b.norm().clamp_min(1e-30)) for a, b in pairwise(images)]),
+        predicted=rows([noise.by_subband() for _, noise in calls.values()]),
+        true=rows([(basis.mean(power(error), support) / problem.components).sqrt() for error, _ in calls.values()]),
+        errors=[parts(error) for error, _ in calls.values()],
+    )
