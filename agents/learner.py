@@ -97,7 +97,7 @@ class Learner:
         else:
             noise = torch.cat([step.taken for step in steps]) - departure.detach()
             advantage = torch.cat([value for of_steps in returns for value in of_steps]) - self.target_critic(views)
-            slopes = losses.model_free_slopes(noise / self.settings.exploration, advantage)
+            slopes = losses.model_free_slopes(noise / self.settings.action_noise, advantage)
         slopes = slopes - self.settings.pull * departure.detach()
         value = torch.cat([of_steps[0].detach() for of_steps in returns]).mean()
         logs = self._descend("tuning", losses.tuning_loss(departure, slopes / len(states), value), rate)
@@ -118,7 +118,7 @@ class Learner:
         view = critics_view(self.task, episodes)
         while len(steps) != length and len(episodes):
             departure = self.actor.departure(self._observation(view)).detach()
-            taken = departure + self.settings.exploration * self._tensor(rng.standard_normal(departure.shape))
+            taken = departure + self.settings.action_noise * self._tensor(rng.standard_normal(departure.shape))
             taken.requires_grad_(torch.is_grad_enabled())
             action = squash(self.task.actions.default(episodes.progress.problem), taken)
             after, reward, ended = self.task.transition(episodes, action)

@@ -22,7 +22,8 @@ class AgentSettings:
     batch_size: states drawn from the buffer for each gradient step. buffer_size: states that it holds.
     replays: further updates of the critic and π₁ for each gradient step, on stored transitions, without the solver.
     replay_size, replay_batch_size: transitions stored, and drawn for each of those.
-    exploration: the deviation of the noise added to π₂'s unbounded output while training.
+    exploration: the deviation of the noise added to π₂'s unbounded output while training. By default there
+        is none for the model-based gradient, and 0.08 for the model-free one.
     temperature: the weight of π₁'s entropy in dB. Keep it well under the step penalty.
     pull: the weight in dB of half the squared departure from the defaults. It keeps actions off their flat ends.
     sample_gradient_limit: the largest norm of one sample's gradient with respect to its actions.
@@ -41,7 +42,7 @@ class AgentSettings:
     replay_size: int = 2048
     replay_batch_size: int = 128
     discount: float = 1.0
-    exploration: float = 0.0
+    exploration: float | None = None
     temperature: float = 0.01
     pull: float = 0.02
     sample_gradient_limit: float = 10.0
@@ -53,11 +54,16 @@ class AgentSettings:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if name in ("exploration", "temperature", "pull"):
-                require(value >= 0, f"agent.{name} must not be negative, but is {value}")
+                require(value is None or value >= 0, f"agent.{name} must not be negative, but is {value}")
             elif name not in ("gradient", "stops") and value is not None:
                 require(value > 0, f"agent.{name} must be positive, but is {value}")
         require(max(self.discount, self.target_rate) <= 1, "agent.discount and agent.target_rate must be at most 1")
         require(self.width >= 4, f"agent.width must be at least 4, but is {self.width}")
         self.gradient = Gradient(self.gradient)
-        explores = self.gradient is Gradient.model_based or self.exploration > 0
-        require(explores, "the model-free gradient needs agent.exploration above 0")
+        require(
+            self.gradient is Gradient.model_based or self.action_noise > 0, "the model-free gradient needs exploration"
+        )
+
+    @property
+    def action_noise(self) -> float:
+        return 0.08 * (self.gradient is Gradient.model_free) if self.exploration is None else self.exploration

@@ -1,7 +1,7 @@
 """Training a policy: data, validation and logging around the learner."""
 
 import logging
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,8 @@ from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 
 from tfpnp.agents.learner import Learner
-from tfpnp.agents.settings import AgentSettings
-from tfpnp.data.dataset import Dataset, training_sets
+from tfpnp.agents.settings import AgentSettings, Gradient
+from tfpnp.data.dataset import training_sets
 from tfpnp.data.settings import DataSettings
 from tfpnp.envs.task import Task
 from tfpnp.errors import require
@@ -21,6 +21,7 @@ from tfpnp.evaluation.figures import comparison_figure, schedule_figure
 from tfpnp.evaluation.scoring import Method, score_cases
 from tfpnp.hardware import choose_device
 from tfpnp.solvers import Solver, make_solver
+from tfpnp.training import checkpoints
 from tfpnp.training.run import RunSettings, Trainer, run
 from tfpnp.tuning.policy import FILE_NAME, Policy, load_policy, shipped_policy
 from tfpnp.tuning.rules import Rules
@@ -52,33 +53,46 @@ def train_policy(settings: PolicyTraining, folder: Path, solver: Solver | None =
 
     A solver object takes the place of `settings.solver` and `settings.denoiser`.
     """
-    return run(PolicyTrainer(settings, *training_sets(settings.data), solver), settings, folder)
+    resumed = Policy.load(folder) if (folder / checkpoints.FILE_NAME).exists() else None
+    return run(PolicyTrainer(settings, solver, resumed), settings, folder)
 
 
 class PolicyTrainer(Trainer):
-    def __init__(self, settings: PolicyTraining, data: Dataset, validation: Dataset, solver: Solver | None) -> None:
-        self.settings, self.data, self.device = settings, data, choose_device(settings.device)
+    """A resumed run takes its denoiser from its own best policy, so it goes on whatever has become of the original."""
+
+    def __init__(self, settings: PolicyTraining, solver: Solver | None = None, resumed: Policy | None = None) -> None:
+        self.settings, self.device = settings, choose_device(settings.device)
+        chosen, start = solver or settings.solver, resumed
+        if not resumed and settings.policy and settings.policy != "new":
+            start = load_policy(settings.policy, chosen)
+        denoiser = None if resumed and resumed.denoiser else settings.denoiser
+        self.solver = (start.make_solver if start else make_solver)(chosen, denoiser)
+        self.data, validation = training_sets(settings.data.suited_to(self.solver))
         self.validation = list(validation.cases(settings.validation_cases))
-        chosen = solver or settings.solver
-        start = load_policy(settings.policy, chosen) if settings.policy and settings.policy != "new" else None
-        self.solver = (start.make_solver if start else make_solver)(chosen, settings.denoiser)
+        log.info("Training on %d slices and validating on %d.", len(self.data.items), len(validation.items))
 
         torch.manual_seed(settings.seed)
-        seen = data.fingerprints | validation.fingerprints | (start.seen if start else set())
+        seen = self.data.fingerprints | validation.fingerprints | (start.seen if start else set())
         agent = settings.agent
         self.policy = Policy.untrained(self.solver, settings.rules, width=agent.width, stops=agent.stops, seen=seen)
-        if settings.policy is None and data.has_scans:
-            start = shipped_policy(self.solver.name)
-            start = start if start and start.fit == self.policy.fit and not _difference(start, self.policy) else None
-        self.is_new = start is None
-        if start:
-            require(
-                not _difference(start, self.policy), f"the policy to fine-tune needs {_difference(start, self.policy)}"
-            )
-            log.info("Fine-tuning %s.", settings.policy or "the shipped policy")
-            self.policy.actor.load_state_dict(start.actor.state_dict())
+        self.is_new = resumed is None and not self._take_over(start)
+        if agent.gradient is Gradient.model_based and not self.solver.denoiser.differentiable:
+            log.info("The denoiser has no gradient, so the parameters are learned by the model-free one.")
+            agent = replace(agent, gradient=Gradient.model_free)
         self.learner = Learner(Task(self.solver, settings.rules), self.policy.actor, agent, self.device)
-        log.info("Training on %d slices, validating on %d, on %s.", len(data.items), len(validation.items), self.device)
+
+    def _take_over(self, start: Policy | None) -> bool:
+        """Copy the weights of the policy to fine-tune, if there is one."""
+        if self.settings.policy is None and self.data.has_scans:
+            shipped = shipped_policy(self.solver.name)
+            start = shipped if shipped and shipped.fit == self.policy.fit and not _difference(shipped, self.policy) else None
+        if start:
+            difference = _difference(start, self.policy)
+            require(not difference, f"the policy to fine-tune needs {difference}")
+            log.info("Fine-tuning %s.", self.settings.policy or "the shipped policy")
+            self.policy.actor.load_state_dict(start.actor.state_dict())
+            self.policy.seen |= start.seen
+        return start is not None
 
     def parts(self) -> dict[str, nn.Module | Optimizer]:
         return self.learner.parts()

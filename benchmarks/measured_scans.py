@@ -28,12 +28,16 @@ from tfpnp.physics.fourier import ifft
 CASES = [("points", 4), ("points", 8), ("lines", 4), ("equispaced", 4)]
 
 
+def root_sum_of_squares(kspace: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(ifft(torch.from_numpy(kspace)).numpy(), axis=0)
+
+
 class Protocol:
     """One scan's undersampled cases, and their score: PSNR inside the object against the root-sum-of-squares."""
 
     def __init__(self, path: Path) -> None:
         self.kspace = open_scan(path).read(0).kspace.astype(np.complex64)
-        self.reference = np.linalg.norm(ifft(torch.from_numpy(self.kspace)).numpy(), axis=0)
+        self.reference = root_sum_of_squares(self.kspace)
         blurred = ndimage.gaussian_filter(self.reference, 2)
         self.object = ndimage.binary_fill_holes(blurred > 0.08 * blurred.max())
 
@@ -43,6 +47,9 @@ class Protocol:
     def psnr(self, image: np.ndarray) -> float:
         error = (np.abs(image) - self.reference)[self.object] / self.reference.max()
         return float(-10 * np.log10(np.mean(error**2)))
+
+    def zero_filled(self, kspace: np.ndarray) -> float:
+        return self.psnr(root_sum_of_squares(kspace))
 
     def tuned_bart(self, kspace: np.ndarray) -> dict[str, float]:
         """The best of a doubling grid of weights, widened until the best is inside it. The result is kept."""
@@ -87,7 +94,7 @@ def main() -> None:
             began = time.perf_counter()
             result = tfpnp.reconstruct(kspace, solver=arguments.solver, policy=arguments.policy)
             seconds, ours = time.perf_counter() - began, protocol.psnr(result.image)
-            zero_filled = protocol.psnr(np.linalg.norm(ifft(torch.from_numpy(kspace)).numpy(), axis=0))
+            zero_filled = protocol.zero_filled(kspace)
             gains.append(ours - bart["psnr"])
             print(
                 f"| {path.stem} | {name} ×{acceleration} | {zero_filled:.2f} | {bart['psnr']:.2f} ({bart['weight']:g}) "

@@ -11,10 +11,11 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from tfpnp import batches
 from tfpnp.evaluation.baselines import BASELINES
-from tfpnp.evaluation.comparison import Evaluation, evaluate
+from tfpnp.evaluation.comparison import evaluate
 from tfpnp.evaluation.constants import ConstantTuner
 from tfpnp.evaluation.metrics import mean_with_interval, ssim
 from tfpnp.evaluation.search import climb
+from tfpnp.evaluation.settings import Evaluation
 from tfpnp.solvers import make_solver
 from tfpnp.solvers.admm import Admm
 from tfpnp.tuning.controllers import Schedule

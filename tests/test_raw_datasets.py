@@ -15,7 +15,8 @@ from tfpnp.calibration import cache
 from tfpnp.data.dataset import evaluation_sets, training_sets
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import InputError
-from tfpnp.evaluation.comparison import Evaluation, evaluate
+from tfpnp.evaluation.comparison import evaluate
+from tfpnp.evaluation.settings import Evaluation
 from tfpnp.tuning.policy import Policy, shipped_policy
 
 
@@ -65,7 +66,7 @@ def test_fine_tuning_starts_from_the_shipped_policy_and_evaluation_takes_the_hel
     train_policy(PolicyTraining(steps=1, validation_cases=3, data=raw, agent=agent), tmp_path)
     tuned, shipped = (policy.actor.tuning.state_dict() for policy in (Policy.load(tmp_path), shipped_policy("admm")))
     torch.testing.assert_close(tuned, shipped, rtol=0, atol=1e-4)
-    results = evaluate(Evaluation(policy=str(tmp_path), baselines=["zero_filled"], cases=2, data=raw), tmp_path)
+    (results,) = evaluate(Evaluation(policy=str(tmp_path), baselines=["zero_filled"], cases=2, data=raw), tmp_path)
     before, after = (results.rows(method) for method in results.methods)
     assert len({row.subject for row in after}) == 1
     assert all(a.psnr > b.psnr and a.slices == 2 for a, b in zip(after, before, strict=True))
@@ -75,7 +76,7 @@ def test_a_file_with_a_mask_and_a_target_is_scored_as_it_stands_by_fastmris_conv
     full = volume((40, 32), 4, 0)[[0, 2]]
     kspace, target = every_other_line(full), rss(full)[:, :, 2:29]
     path = write_fastmri(tmp_path / "k.h5", kspace, mask=kspace[0, 0, 0] != 0, reconstruction_rss=target)
-    results = evaluate(Evaluation(baselines=[], data=DataSettings(path=str(path), coils=[1])), tmp_path)
+    (results,) = evaluate(Evaluation(baselines=[], data=DataSettings(path=str(path), coils=[1])), tmp_path)
     (row,) = results.rows(results.methods[0])
     image, peak = np.abs(tfpnp.reconstruct(kspace).image)[:, :, 2:29], target.max()
     assert (row.mask, row.coils) == ("stored", 4)

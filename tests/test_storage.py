@@ -23,7 +23,7 @@ def test_a_policy_carries_its_denoiser_and_needs_no_shipped_one(saved, tiny_deno
     policy, path = saved
     problem = make_examples().problem
     expected = solve(make_solver("admm", tiny_denoiser), problem, policy).image
-    monkeypatch.setattr(denoisers, "SHIPPED", {})
+    monkeypatch.setattr(denoisers, "DENOISERS", {})
     solver, loaded = choose_controller("admm", None, path.parent)
     assert torch.equal(solve(solver, problem, loaded).image, expected)
 

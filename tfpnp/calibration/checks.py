@@ -77,7 +77,7 @@ def _with_chance_zeros(sampled: Tensor) -> Tensor:
     """Whole lines, if the mask is lines but for a few samples that happen to be exactly zero."""
     for axis in (0, 1):
         lines = sampled.any(axis, keepdim=True).expand_as(sampled)
-        if sampled.any(1 - axis).all() and sampled.sum() >= 0.995 * lines.sum():
+        if sampled.any(1 - axis).all() and sampled.sum() >= 0.98 * lines.sum():
             return lines.clone()
     return sampled
 

@@ -14,7 +14,6 @@ from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
 
 WINDOW = 9
-NOISE_MARGIN = 1.0
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,16 @@ class Finishing:
         """Complex (batch, height, width) in the problem's units.
 
         Its magnitude is the root-sum-of-squares of the scan's own coils, and its phase that of the first map set.
+        An image that is still Aᴴ y gives the usual zero-filled one, to which the maps add nothing.
         """
         operator = problem.operator
         assert isinstance(operator, CartesianOperator)
         coil_images = operator.expand(image)
         if not problem.real:
-            coil_images = coil_images + ifft(_missed_signal(problem, operator.mask, fft(coil_images)))
+            predicted = fft(coil_images)
+            untouched = (image == problem.zero_filled).flatten(1).all(1).view(-1, 1, 1, 1)
+            restored = predicted + _missed_signal(problem, operator.mask, predicted)
+            coil_images = ifft(torch.where(untouched, problem.measurements, restored))
         combined = self.framing.apply(operator.combine(coil_images)[:, 0].detach())
         return self.magnitude(coil_images) * torch.where(combined == 0, 1, combined.sgn())
 
@@ -49,7 +52,7 @@ def _missed_signal(problem: Problem, mask: Tensor, predicted: Tensor) -> Tensor:
     """
     residual = problem.measurements - mask * predicted
     energy, count = _local_mean(power(residual.detach())), _local_mean(mask.expand_as(residual[:, :1]))
-    return residual * (1 - NOISE_MARGIN * 2 * problem.noise_std**2 * count / (energy + 1e-20)).clamp_min(0)
+    return residual * (1 - 2 * problem.noise_std**2 * count / (energy + 1e-20)).clamp_min(0)
 
 
 def _local_mean(values: Tensor) -> Tensor:

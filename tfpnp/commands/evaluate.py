@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from tfpnp.commands.jobs import launch
-from tfpnp.evaluation.comparison import Evaluation, evaluate
+from tfpnp.evaluation.comparison import evaluate
 from tfpnp.evaluation.report import print_table
+from tfpnp.evaluation.settings import Evaluation
 
 
 def main() -> None:
@@ -12,5 +13,6 @@ def main() -> None:
 
 
 def _job(settings: Evaluation, folder: Path) -> None:
-    print_table(evaluate(settings, folder))
+    for results in evaluate(settings, folder):
+        print_table(results)
     print(f"Report: {folder / 'report.html'}")

@@ -19,5 +19,9 @@ def _job(settings: PolicyTraining, folder: Path) -> float:
     log.info("If interrupted, go on with: %s", command("train", resume=folder))
     score = train_policy(settings, folder)
     log.info("Best validation score: %.2f dB.", score)
-    log.info("Compare it with hand tuning: %s", command("evaluate", solver=settings.solver, policy=folder))
+    same = {"solver": settings.solver, "denoiser": settings.denoiser, "data.path": settings.data.path}
+    if settings.data.val_path:
+        del same["data.path"]  # Nothing of it was held out for testing.
+    given = {key: value for key, value in same.items() if value}
+    log.info("Compare it with hand tuning: %s", command("evaluate", policy=folder, **given))
     return score

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -81,15 +81,18 @@ class Dataset:
 
     def _cases(self, units: list[list[Item]], count: int, seed: int) -> Iterator[Case]:
         rng = np.random.default_rng(seed)
-        order = _order(len(units), count, rng)
+        order, found = _order(len(units), count, rng), False
         for number, conditions in enumerate(Conditions.spread(self.settings, count, rng)):
             unit = units[order[number]]
+            told = conditions if self.settings.snr is None else replace(conditions, noise=0.0)
             for item in unit:
                 if example := item.measure(
                     conditions, self.settings, np.random.default_rng([seed, number]), training=False
                 ):
                     name = item.volume if isinstance(item, RawItem) else item.name
-                    yield Case(f"{name} #{number}", item, item.actual(conditions), example)
+                    yield Case(f"{name} #{number}", item, item.actual(told), example)
+                    found = True
+        require(found, f"all {count} slices drawn are empty; ask for more cases")
 
 
 def _order(units: int, count: int, rng: Generator) -> np.ndarray:

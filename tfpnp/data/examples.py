@@ -18,12 +18,14 @@ class Examples:
     """truth: magnitudes (batch, height, width) in the problem's units. peak: (batch,), the peak for PSNR.
 
     finishing: for a calibrated scan, which is scored as `reconstruct` would return it.
+    exact: the complex image, shaped like the solver's, where the maps are the true ones.
     """
 
     problem: Problem
     truth: Tensor
     peak: Tensor
     finishing: Finishing | None = None
+    exact: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.problem)

@@ -24,6 +24,7 @@ from tfpnp.physics.fourier import fft, ifft
 from tfpnp.physics.framing import Framing
 from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
+from tfpnp.physics.simulation import complex_noise, noise_for_snr
 
 FULLY_SAMPLED = 0.7  # The least share of its bounding box that a full scan fills; an elliptical one fills 0.79.
 
@@ -92,7 +93,7 @@ class RawItem(Item):
             if not self.source.undersampled:
                 mask = measured.mask & _draw(conditions, measured.kspace, rng)[0, 0].bool()
                 measured = replace(measured, kspace=measured.kspace * mask, mask=mask)
-            (calibrated,) = calibrate(measured, real=conditions.real, cache=True)
+            (calibrated,) = calibrate(_with_noise(measured, settings.snr, rng), real=conditions.real, cache=True)
         scale = unit * calibrated.problem.scale.flatten()
         truth = self.source.truth(self.index, known) / scale
         peak = truth.amax((1, 2)) if training else self.source.peak / scale
@@ -110,10 +111,22 @@ def _training_example(whole: Calibrated, conditions: Conditions, settings: DataS
         acquired = torch.nn.functional.interpolate(acquired, images.shape[2:], mode="nearest-exact")
     operator = CartesianOperator(acquired * _draw(conditions, images, rng), maps, conditions.real)
     noise_std = whole.problem.noise_std * settings.noise_error ** rng.uniform(-1, 1)
-    problem = Problem.normalised(operator, operator.mask * fft(images), noise_std, real=conditions.real)
+    kspace = operator.mask * fft(images)
+    if settings.snr is not None:
+        added = noise_for_snr(kspace, operator.mask, settings.snr)
+        kspace = kspace + added * operator.mask * complex_noise(tuple(kspace.shape), rng)
+        noise_std = (noise_std**2 + added**2).sqrt()
+    problem = Problem.normalised(operator, kspace, noise_std, real=conditions.real)
     finishing = Finishing(whole.finishing.unmixing, Framing.whole(tuple(images.shape[2:])))
     truth = finishing.magnitude(images) / problem.scale[:, 0]
     return Examples(problem, truth, truth.amax((1, 2)), finishing)
+
+
+def _with_noise(measured: Measured, snr: float | None, rng: Generator) -> Measured:
+    if snr is None:
+        return measured
+    noise = noise_for_snr(measured.kspace, measured.mask, snr) * complex_noise(tuple(measured.kspace.shape), rng)
+    return replace(measured, kspace=measured.kspace + measured.mask * noise, covariance=None)
 
 
 def _draw(conditions: Conditions, coil_data: Tensor, rng: Generator) -> Tensor:

@@ -1,9 +1,10 @@
 """Which images to use, and how to undersample them."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tfpnp.errors import require
+from tfpnp.solvers import Solver
 
 
 @dataclass
@@ -14,8 +15,10 @@ class DataSettings:
     crop: training problems are random crops with this side; None uses whole images.
     masks: names of masks, or files that hold one.
     acceleration, noise: [lowest, highest], drawn log-uniformly. Noise is a share of the image's peak.
+    snr: in dB, the measured samples' mean power over the noise's. It replaces `noise`, and is added to raw scans.
     coils: the numbers of coils to simulate.
     real_share: the share of problems whose image is real and known to be.
+    rough_share: the share of simulated problems with the sharpness, texture and uneven phase of raw images.
     calibrated_share: the share of simulated problems whose maps and noise level are estimated, as for a scan.
     partial_fourier_share: the share of simulated problems that lack up to 3/8 of k-space on one side.
     noise_error: in training, the noise level told is wrong by a factor of up to this, either way.
@@ -31,7 +34,9 @@ class DataSettings:
     acceleration: list[float] = field(default_factory=lambda: [2.0, 8.0])
     coils: list[int] = field(default_factory=lambda: [1, 8])
     noise: list[float] = field(default_factory=lambda: [0.003, 0.05])
+    snr: float | None = None
     real_share: float = 0.0
+    rough_share: float = 0.0
     calibrated_share: float = 0.0
     partial_fourier_share: float = 0.0
     noise_error: float = 1.0
@@ -50,3 +55,8 @@ class DataSettings:
             if name.endswith("_share"):
                 require(0 <= value <= 1, f"data.{name} must be between 0 and 1, but is {value}")
         require(self.noise_error >= 1, f"data.noise_error must be at least 1, but is {self.noise_error}")
+        require(self.snr is None or math.isfinite(self.snr), f"data.snr must be finite, but is {self.snr}")
+
+    def suited_to(self, solver: Solver) -> "DataSettings":
+        """For a solver that takes one coil, a mix that has such problems is narrowed to them."""
+        return replace(self, coils=[1]) if solver.single_coil and 1 in self.coils else self

@@ -16,7 +16,7 @@ from tfpnp.data.settings import DataSettings
 from tfpnp.physics.framing import Framing
 from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.simulation import coil_maps, complex_noise, smooth_field, smooth_phase
+from tfpnp.physics.simulation import coil_maps, complex_noise, noise_for_snr, roughen, smooth_field, smooth_phase
 
 
 @dataclass(frozen=True)
@@ -28,28 +28,31 @@ class ImageItem(Item):
     def measure(self, conditions: Conditions, settings: DataSettings, rng: Generator, *, training: bool) -> Examples:
         image = vary(self.image, settings.crop, rng) if training else self.image
         shape = (image.shape[0], image.shape[1])
-        truth = image.abs()
-        if conditions.real:
-            image = truth.to(torch.complex64)
-        elif not image.is_complex():
+        if not (conditions.real or image.is_complex()):
             image = image * smooth_phase(shape, rng)
+        if _happens(settings.rough_share, rng):
+            image = roughen(image, rng)
+        truth = image.abs()
+        image = truth.to(torch.complex64) if conditions.real else image
         maps = coil_maps(shape, conditions.coils, rng)[None, None] if conditions.coils > 1 else None
         calibrated = _happens(settings.calibrated_share, rng)
         mask = conditions.draw_mask(shape, rng, calibration=calibrated and maps is not None)
         if _happens(settings.partial_fourier_share, rng):
             mask[..., : max(0, min(int(rng.uniform(1 / 8, 3 / 8) * shape[1]), shape[1] // 2 - 12))] = 0
         operator = CartesianOperator(mask, maps, conditions.real)
-        noise = conditions.noise * mask * complex_noise((1, conditions.coils, *shape), rng)
-        kspace = operator.forward(image[None, None]) + noise
+        clean = operator.forward(image[None, None])
+        noise_std = conditions.noise if settings.snr is None else noise_for_snr(clean, mask, settings.snr)
+        kspace = clean + noise_std * mask * complex_noise((1, conditions.coils, *shape), rng)
         if calibrated:
             (found,) = calibrate(Measured(kspace, mask[0, 0].bool(), Framing.whole(shape)), real=conditions.real)
             # With masks of one shape, problems can share batches.
             problem = replace(found.problem, operator=replace(found.problem.operator, mask=mask))  # type: ignore[type-var]
         else:
-            problem = Problem.normalised(operator, kspace, conditions.noise, real=conditions.real)
+            problem = Problem.normalised(operator, kspace, noise_std, real=conditions.real)
         if training and settings.noise_error > 1:
             problem = replace(problem, noise_std=problem.noise_std * settings.noise_error ** rng.uniform(-1, 1))
-        return Examples(problem, truth / problem.scale[:, 0], 1 / problem.scale.flatten())
+        exact = None if calibrated or training else image / problem.scale
+        return Examples(problem, truth / problem.scale[:, 0], 1 / problem.scale.flatten(), exact=exact)
 
 
 def vary(image: Tensor, crop: int | None, rng: Generator) -> Tensor:

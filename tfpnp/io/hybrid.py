@@ -1,12 +1,12 @@
 """Turning a Cartesian 3-D scan into slices along its readout."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 import torch
 
 from tfpnp.io.scan import check_volume
+from tfpnp.io.stored import recently_loaded
 from tfpnp.physics.fourier import ifft
 
 
@@ -15,15 +15,14 @@ def along_readout(
 ) -> Callable[[int], np.ndarray]:
     """From (coils, x, y, z) k-space by volume, `count` (coils, y, z) slices of each, from position `first` on.
 
-    One volume is in memory at a time. Lines that were not sampled stay exactly zero.
+    Lines that were not sampled stay exactly zero.
     """
     check_volume(shape)
 
-    @lru_cache(maxsize=1)
     def hybrid(index: int) -> np.ndarray:
         volume = np.array(read_volume(index), dtype=np.complex64, order="C")
         for coil in torch.from_numpy(volume):
             coil.copy_(ifft(coil, (0,)))
         return volume
 
-    return lambda index: hybrid(index // count)[:, first + index % count].copy()
+    return lambda index: recently_loaded(hybrid, index // count)[:, first + index % count].copy()

@@ -4,7 +4,7 @@ import math
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -119,9 +119,14 @@ def _npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
 
 
 def _in_memory(shape: tuple[int, ...], is_complex: bool | None, load: Callable[[str], np.ndarray], name: str) -> Stored:
-    @cache
-    def array() -> np.ndarray:
+    def read(index: Index) -> np.ndarray:
         check_volume(shape)
-        return load(name)
+        return recently_loaded(load, name)[index].copy()
 
-    return Stored(tuple(shape), is_complex, lambda index: array()[index])
+    return Stored(tuple(shape), is_complex, read)
+
+
+@lru_cache(maxsize=3)
+def recently_loaded(load: Callable[[Any], np.ndarray], key: str | int) -> np.ndarray:
+    """For volumes that can only be read whole. One small cache serves all files, so a dataset never fills memory."""
+    return load(key)

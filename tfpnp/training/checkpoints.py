@@ -81,5 +81,5 @@ def _differences(saved: Mapping[str, Any], current: Mapping[str, Any], prefix: s
     for key, value in saved.items():
         if isinstance(value, dict):
             yield from _differences(value, current.get(key, {}), f"{prefix}{key}.")
-        elif key != "steps" and current.get(key) != value:  # A run may be made longer.
+        elif key not in ("steps", "device") and current.get(key) != value:  # A run may be made longer, or moved.
             yield f"{prefix}{key} was {value}, now {current.get(key)}"

@@ -1,0 +1,35 @@
+"""Every solver at its defaults on measured scans with 4-fold points, by the protocol of measured_scans.py.
+
+python benchmarks/solvers.py MULTI_COIL_SCAN SINGLE_COIL_SCAN [SOLVER...]
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+from measured_scans import Protocol
+
+import tfpnp
+from tfpnp.solvers import SOLVERS
+from tfpnp.tuning.controllers import Schedule
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scans", type=Path, nargs=2)
+    parser.add_argument("solvers", nargs="*", default=list(SOLVERS))
+    arguments = parser.parse_args()
+    protocols = [Protocol(path) for path in arguments.scans]
+    print("| Solver | Gain over zero-filling (dB) | Iterations | Denoiser calls | Seconds |\n|" + "---|" * 5)
+    for name in arguments.solvers:
+        protocol = protocols[SOLVERS[name].single_coil]
+        kspace = protocol.undersampled("points", 4)
+        began = time.perf_counter()
+        result = tfpnp.reconstruct(kspace, solver=name, policy=Schedule(SOLVERS[name].iterations))
+        seconds, gain = time.perf_counter() - began, protocol.psnr(result.image) - protocol.zero_filled(kspace)
+        label = f"`{name}`" + " (one coil)" * SOLVERS[name].single_coil
+        print(f"| {label} | {gain:.2f} | {result.iterations} | {result.denoiser_calls} | {seconds:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
