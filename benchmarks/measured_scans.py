@@ -51,31 +51,34 @@ class Protocol:
     def zero_filled(self, kspace: np.ndarray) -> float:
         return self.psnr(root_sum_of_squares(kspace))
 
-    def tuned_bart(self, kspace: np.ndarray) -> dict[str, float]:
-        """The best of a doubling grid of weights, widened until the best is inside it. The result is kept."""
+    def bart(self, kspace: np.ndarray) -> tuple[float, float, float]:
+        """The tuned weight, its PSNR, and the seconds of one `ecalib` and one `pics`. The weight is cached."""
         saved = cache_folder() / "bart" / f"{hashlib.sha256(kspace.tobytes()).hexdigest()[:24]}.json"
-        if not saved.exists():
-            saved.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory() as folder:
-                saved.write_text(json.dumps(self._search(kspace, Path(folder))))
-        return json.loads(saved.read_text())
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            sizes = dict(zip(("coil", "y", "z"), kspace.shape, strict=True))
+            (folder / "kspace.hdr").write_text(cfl.header_text(sizes))
+            (folder / "kspace.cfl").write_bytes(kspace.transpose(1, 2, 0).tobytes("F"))
 
-    def _search(self, kspace: np.ndarray, folder: Path) -> dict[str, float]:
-        def bart(*arguments: str) -> None:
-            subprocess.run(["bart", *arguments], cwd=folder, check=True, capture_output=True)
+            def run(*arguments: str) -> float:
+                began = time.perf_counter()
+                subprocess.run(["bart", *arguments], cwd=folder, check=True, capture_output=True)
+                return time.perf_counter() - began
 
-        @cache
-        def score(weight: float) -> float:
-            bart("pics", "-S", "-e", "-l1", "-i100", f"-r{weight}", "kspace", "maps", "image")
-            return self.psnr(cfl.cfl_array(folder / "image.cfl").whole().squeeze())
+            @cache
+            def pics(weight: float) -> tuple[float, float]:
+                seconds = run("pics", "-S", "-e", "-l1", "-i100", f"-r{weight}", "kspace", "maps", "image")
+                return self.psnr(cfl.cfl_array(folder / "image.cfl").whole().squeeze()), seconds
 
-        (folder / "kspace.hdr").write_text(cfl.header_text(dict(zip(("coil", "y", "z"), kspace.shape, strict=True))))
-        (folder / "kspace.cfl").write_bytes(kspace.transpose(1, 2, 0).tobytes("F"))
-        bart("ecalib", "-m1", "kspace", "maps")
-        weight = 0.002
-        while (best := max((weight, weight / 2, weight * 2), key=score)) != weight:
-            weight = best
-        return {"weight": weight, "psnr": score(weight)}
+            calibration = run("ecalib", "-m1", "kspace", "maps")
+            if not saved.exists():
+                weight = 0.002
+                while (best := max((weight, weight / 2, weight * 2), key=pics)) != weight:
+                    weight = best
+                saved.parent.mkdir(parents=True, exist_ok=True)
+                saved.write_text(json.dumps({"weight": weight}))
+            weight = json.loads(saved.read_text())["weight"]
+            return weight, pics(weight)[0], calibration + pics(weight)[1]
 
 
 def main() -> None:
@@ -84,21 +87,21 @@ def main() -> None:
     parser.add_argument("--solver", default="admm")
     parser.add_argument("--policy")
     arguments = parser.parse_args()
-    print("| Scan | Mask | Zero-filled | BART (weight) | TFPnP | Gain | Iterations | Seconds |\n|" + "---|" * 8)
+    print("| Scan | Mask | Zero-filled | BART (weight) | TFPnP | Gain | Iterations | Speed over BART |\n|" + "---|" * 8)
     gains = []
     for path in arguments.scans:
         protocol = Protocol(path)
+        tfpnp.reconstruct(protocol.kspace, solver=arguments.solver, policy=arguments.policy)  # Loads the weights.
         for name, acceleration in CASES:
             kspace = protocol.undersampled(name, acceleration)
-            bart = protocol.tuned_bart(kspace)
+            weight, theirs, their_seconds = protocol.bart(kspace)
             began = time.perf_counter()
             result = tfpnp.reconstruct(kspace, solver=arguments.solver, policy=arguments.policy)
-            seconds, ours = time.perf_counter() - began, protocol.psnr(result.image)
-            zero_filled = protocol.zero_filled(kspace)
-            gains.append(ours - bart["psnr"])
+            speed, ours = their_seconds / (time.perf_counter() - began), protocol.psnr(result.image)
+            gains.append(ours - theirs)
             print(
-                f"| {path.stem} | {name} ×{acceleration} | {zero_filled:.2f} | {bart['psnr']:.2f} ({bart['weight']:g}) "
-                f"| {ours:.2f} | {gains[-1]:+.2f} | {result.iterations} | {seconds:.2f} |"
+                f"| {path.stem} | {name} ×{acceleration} | {protocol.zero_filled(kspace):.2f} | {theirs:.2f} "
+                f"({weight:g}) | {ours:.2f} | {gains[-1]:+.2f} | {result.iterations} | {speed:.1f}× |"
             )
     print(f"\nMean gain {np.mean(gains):+.2f} dB, least {min(gains):+.2f} dB.")
 

@@ -13,6 +13,7 @@ from tfpnp.denoisers import Noise, PixelThreshold, TotalVariation
 from tfpnp.denoisers.thresholding import soft_threshold
 from tfpnp.diagnostics import diagnose_run
 from tfpnp.errors import InputError
+from tfpnp.physics import masks
 from tfpnp.physics.density import estimate_probabilities
 from tfpnp.physics.operators import CartesianOperator, DenseOperator
 from tfpnp.physics.probes import random_normal, random_signs
@@ -20,7 +21,7 @@ from tfpnp.physics.problem import Problem
 from tfpnp.physics.simulation import coil_maps
 from tfpnp.physics.subbands import Subbands
 from tfpnp.physics.wavelets import HAAR, Wavelet
-from tfpnp.solvers import make_solver
+from tfpnp.solvers import dgec, make_solver
 from tfpnp.solvers.divergence import Probing, denoiser_divergences
 from tfpnp.solvers.sure import sure_thresholds
 from tfpnp.solvers.vdamp import PVdamp
@@ -68,8 +69,9 @@ def test_amp_follows_state_evolution():
     assert found == pytest.approx(expected, rel=0.15)
 
 
-def test_vamp_follows_state_evolution():
+def test_vamp_follows_state_evolution(monkeypatch):
     """With orthonormal rows, the linear stage's output error has a closed form."""
+    monkeypatch.setattr(dgec.DdVamp, "starts_at_zero", True)
     share, noise = ROWS / PIXELS, 2 * NOISE**2
     found = observed_errors("dd_vamp", torch.linalg.qr(random_complex(PIXELS, ROWS)).Q.mH, damping=1)
     prior, expected = DENSITY, []
@@ -165,3 +167,15 @@ def test_probes_are_white_and_differ_between_counters():
     rows = torch.cat([signs.real * 2**0.5, signs.imag * 2**0.5, signs.real.roll(1, 1) * 2**0.5, torch.ones(1, 20000)])
     assert (rows @ rows.T / 20000 - torch.eye(len(rows))).abs().max() < 0.03
     assert [normal.mean(), normal.std(), (normal**4).mean()] == pytest.approx([0, 1, 3], abs=0.1)
+
+
+@pytest.mark.parametrize("guarded", [True, False])
+def test_dgec_damps_the_swings_that_line_masks_cause(guarded, rng, monkeypatch):
+    if not guarded:
+        monkeypatch.setattr(dgec, "SWING", torch.inf)
+    truth, mask = phantom((64, 64)).cfloat()[None, None], masks.lines((64, 64), 6, rng, centre=8)
+    operator = CartesianOperator(torch.from_numpy(mask).float()[None, None], coil_maps((64, 64), 4, rng)[None, None])
+    problem = Problem.normalised(operator, operator.forward(truth), 0.003)
+    solution = solve(make_solver("dgec", "tv"), problem, Schedule(16, damping=0.7))
+    before, after = (relative_error(image * problem.scale, truth) for image in (problem.zero_filled, solution.image))
+    assert (after < 0.9 * before) == guarded

@@ -18,7 +18,7 @@ def soft_threshold(values: Tensor, threshold: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class WaveletThreshold(Denoiser):
-    """Soft thresholding at `strength` deviations of each subband's noise. The approximation is left alone."""
+    """Soft thresholding at `strength` deviations of each subband's noise."""
 
     wavelet: Wavelet = DAUBECHIES
     strength: float = 1.5
@@ -26,9 +26,10 @@ class WaveletThreshold(Denoiser):
     def __call__(self, image: Tensor, noise: Noise) -> Tensor:
         matches = noise.std.shape[1] == self.wavelet.subbands
         std = noise.std if matches else noise.white().expand(-1, self.wavelet.subbands, 1, 1)
-        smooth, *details = self.wavelet.analyse(image)
-        shrunk = [soft_threshold(band, self.strength * std[:, i, None]) for i, band in enumerate(details, 1)]
-        return self.wavelet.synthesise([smooth, *shrunk], image.shape)
+        shrunk = [
+            soft_threshold(band, self.strength * std[:, i, None]) for i, band in enumerate(self.wavelet.analyse(image))
+        ]
+        return self.wavelet.synthesise(shrunk, image.shape)
 
 
 @dataclass(frozen=True)

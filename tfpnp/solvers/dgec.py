@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tfpnp.denoisers import Noise
-from tfpnp.physics.algebra import conjugate_gradients, power
+from tfpnp.physics.algebra import conjugate_gradients, dot, power
 from tfpnp.physics.probes import random_signs
 from tfpnp.physics.problem import Problem
 from tfpnp.physics.subbands import PIXELS, Subbands
@@ -17,6 +17,8 @@ from tfpnp.solvers.shared import mix
 
 LEAST, MOST = 1e-4, 0.99  # Of a divergence, so that messages and their variances stay finite.
 TINY_VARIANCE = 1e-12
+SWING = 0.6
+MOST_RISES = 4
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,10 @@ class Message:
 
 @dataclass(frozen=True)
 class GecState:
-    """to_linear: r₁ and 1/γ₁. noise: the deviations that the denoiser was told. slope: its damped divergences."""
+    """to_linear: r₁ and 1/γ₁. noise: the deviations that the denoiser was told. slope: its damped divergences.
+
+    caution: what the damping is multiplied by. rises: how many times running the claimed variance has risen.
+    """
 
     to_linear: Message
     noise: Tensor
@@ -38,6 +43,8 @@ class GecState:
     image: Tensor
     removed: Tensor
     change: Tensor
+    caution: Tensor
+    rises: Tensor
     count: Tensor
 
     @property
@@ -53,6 +60,10 @@ class Dgec(Solver[GecState]):
     The linear stage solves (Bᴴ B + σ²/v) c = Bᴴ y + (σ²/v) r by
     conjugate gradients; the other denoises. `damping` is the share of the new d and message after the denoiser.
 
+    Line masks do not mix a subband's coefficients as the theory assumes, and some errors then flip and grow at each
+    iteration. So a sample's damping halves for good whenever its image takes back over 0.6 of its last change.
+    Others drift away slowly, so a sample stops once its claimed variance has risen four times running.
+
     `mu` multiplies the linear stage's precisions and `eta` the denoiser's deviations. Means over a subband leave out
     the coefficients that the coils cannot see. Subclasses choose the probes and the number of EM steps.
     """
@@ -61,6 +72,7 @@ class Dgec(Solver[GecState]):
     wavelet = HAAR
     probing: Probing = Probing.joint
     em_steps = 0
+    starts_at_zero = True
     denoiser_calls = 2
     parameters: tuple[Parameter, ...] = (
         Parameter("mu", 0.05, 20.0, default=1.0),
@@ -69,7 +81,7 @@ class Dgec(Solver[GecState]):
     )
     searched = ("damping",)
     observed = ("removed", "change")
-    observed_values = (("noise", HAAR.subbands), ("claimed", HAAR.subbands), ("slope", HAAR.subbands))
+    observed_values = (*((name, HAAR.subbands) for name in ("noise", "claimed", "slope")), ("caution", 1))
 
     def start(self, problem: Problem) -> GecState:
         """The first message is zero, with the image's energy as its variance.
@@ -82,12 +94,22 @@ class Dgec(Solver[GecState]):
         probe = random_signs(support.shape[1:], -torch.ones_like(problem.scale), real=problem.real) * support
         passed = basis.mean(power(_gram(problem, basis, probe)), support).clamp_min(0.01)
         variance = basis.mean(power(mean), support) / passed + TINY_VARIANCE
-        first = (variance.sqrt(), torch.ones_like(variance), support, problem.zero_filled, zeros, zeros)
-        return GecState(Message(0 * mean, variance), *first, torch.zeros_like(problem.scale))
+        zero = torch.zeros_like(problem.scale)
+        return GecState(
+            to_linear=Message(0 * mean if self.starts_at_zero else mean, variance),
+            noise=variance.sqrt(),
+            slope=torch.ones_like(variance),
+            support=support,
+            image=problem.zero_filled,
+            removed=zeros,
+            change=zeros,
+            caution=zero + 1,
+            rises=zero,
+            count=zero,
+        )
 
     def step(self, problem: Problem, state: GecState, parameters: Parameters) -> GecState:
         basis = Subbands.of(self.wavelet, state.image)
-        damping = torch.where(state.count > 0, parameters.damping, 1)
 
         given = replace(state.to_linear, variance=state.to_linear.variance / parameters.mu)
         for remaining in reversed(range(self.em_steps + 1)):
@@ -103,15 +125,31 @@ class Dgec(Solver[GecState]):
             denoised = basis.analyse(image)
             slope = self.denoiser_slope(problem, state, parameters, noisy, image, noise)
             given = _tuned(given, denoised, slope, basis, state.support) if remaining else given
+        shown = image * problem.support
+        change = shown - state.image
+        swings = (dot(change, state.change) < -SWING * dot(state.change, state.change)) & (state.count > 1)
+        caution = torch.where(swings, state.caution / 2, state.caution)
+        damping = torch.where(state.count > 0, caution * parameters.damping, 1)
         slope = mix(state.slope.sqrt(), slope.abs().clamp(LEAST, MOST).sqrt(), damping) ** 2
         new, old = _extrinsic(given, denoised, slope, basis), state.to_linear
 
         deviation = mix(old.variance.sqrt(), new.variance.sqrt(), damping)
-        to_linear = Message(mix(old.mean, new.mean, damping) * state.support, deviation**2)
-        shown = image * problem.support
+        rose = deviation.square().sum(1, keepdim=True) > old.variance.sum(1, keepdim=True)
         return GecState(
-            to_linear, noise.std, slope, state.support, shown, noisy - image, shown - state.image, state.count + 1
+            to_linear=Message(mix(old.mean, new.mean, damping) * state.support, deviation**2),
+            noise=noise.std,
+            slope=slope,
+            support=state.support,
+            image=shown,
+            removed=noisy - image,
+            change=change,
+            caution=caution,
+            rises=(state.rises + 1) * rose,
+            count=state.count + 1,
         )
+
+    def done(self, state: GecState) -> Tensor:
+        return state.rises.flatten() >= MOST_RISES
 
     def denoiser_slope(
         self, problem: Problem, state: GecState, parameters: Parameters, noisy: Tensor, image: Tensor, noise: Noise
@@ -177,11 +215,15 @@ class DgecPredicted(Dgec):
 
 
 class DdVamp(Dgec):
-    """DD-VAMP (Sarkar, Ahmad and Schniter 2021): the same iteration with one variance for the whole image."""
+    """DD-VAMP (Sarkar, Ahmad and Schniter 2021): the same iteration with one variance for the whole image.
+
+    It starts from Aᴴ y: from zero, one gain for all frequencies would blow up the densely sampled centre of k-space.
+    """
 
     name = "dd_vamp"
     wavelet = PIXELS
-    observed_values = (("noise", 1), ("claimed", 1), ("slope", 1))
+    starts_at_zero = False
+    observed_values = (("noise", 1), ("claimed", 1), ("slope", 1), ("caution", 1))
 
 
 def _gram(problem: Problem, basis: Subbands, coefficients: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,9 +36,7 @@ class Schedule(Controller):
     def __init__(self, iterations: int, **values: float | Sequence[float]) -> None:
         require(iterations >= 0, f"a schedule cannot have {iterations} iterations")
         self.max_iterations = iterations
-        self.values = {
-            name: list(value) if isinstance(value, Sequence) else [value] * iterations for name, value in values.items()
-        }
+        self.values = {name: np.ravel(v).tolist() * (1 if np.ndim(v) else iterations) for name, v in values.items()}
         for name, value in self.values.items():
             require(len(value) == iterations, f"{name} has {len(value)} values for {iterations} iterations")
             require(all(map(math.isfinite, value)), f"{name} must be finite")
