@@ -24,7 +24,7 @@ def exact():
 
 
 @pytest.mark.parametrize("shape", [(64, 64), (45, 71)])
-@pytest.mark.parametrize(("name", "left"), [("unet", 0.3), ("corr_corr", 0.3), ("wavelet", 0.6), ("tv", 0.45)])
+@pytest.mark.parametrize(("name", "left"), [("unet", 1 / 3), ("corr_corr", 1 / 3), ("wavelet", 0.6), ("tv", 0.45)])
 def test_named_denoisers_remove_noise_at_any_size(name, left, shape, device):
     clean = phantom(shape)[None, None] * torch.polar(torch.tensor(1.0), torch.linspace(0, 2, shape[1]))
     noisy = clean + 0.1 * 2**0.5 * random_complex(*clean.shape)

@@ -1,0 +1,36 @@
+"""Mean PSNR of denoisers on images at 128² with white noise of 15/255: real, with a smooth phase, and rough.
+
+python benchmarks/denoisers.py IMAGES DENOISER...
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from tfpnp.data.files import load_items
+from tfpnp.denoisers import Noise, load_denoiser
+from tfpnp.physics.algebra import power
+from tfpnp.physics.simulation import complex_noise, roughen, smooth_phase
+
+SIDE, NOISE = 128, 15 / 255
+
+
+def main(path: str, *names: str) -> None:
+    rng = np.random.default_rng(0)
+    real = torch.stack([item.image for item in load_items(Path(path), SIDE)]).cfloat()
+    smooth = torch.stack([image * smooth_phase((SIDE, SIDE), rng) for image in real])
+    rough = torch.stack([roughen(image, rng) for image in smooth])
+    noise = NOISE * complex_noise(real.shape, rng)
+    print("| Denoiser | Real | Smooth phase | Rough |\n|---|---|---|---|")
+    for name in names:
+        denoiser, scores = load_denoiser(name), []
+        for clean, noisy in ((real, real + noise.real), (smooth, smooth + noise), (rough, rough + noise)):
+            denoised = denoiser(noisy[:, None], Noise(torch.full((len(noisy), 1, 1, 1), NOISE)))[:, 0]
+            scores.append(f"{-10 * power(denoised - clean).mean((1, 2)).log10().mean():.2f}")
+        print(f"| {name} | {' | '.join(scores)} |")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
