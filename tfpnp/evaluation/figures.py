@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from tfpnp.data.dataset import Case
 from tfpnp.evaluation.results import Results
@@ -87,7 +87,10 @@ def schedule_figure(scores: Mapping[str, Sequence[Score]]) -> Figure:
                 (handles[method],) = axis.plot(np.arange(1, len(mean) + 1), mean, "o-", **style)  # type: ignore[arg-type]
                 lowest, highest = min(lowest, mean.min()), max(highest, mean.max())
         axis.set(xlabel="iteration", title=name, yscale="log" if highest > 10 * lowest > 0 else "linear")
-        axis.yaxis.set_minor_formatter(NullFormatter())
+        if axis.get_yscale() == "log":
+            axis.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            axis.yaxis.set_major_formatter("{x:g}")
+            axis.yaxis.set_minor_formatter(NullFormatter())
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
     if handles:
         figure.legend(handles.values(), handles.keys(), loc="outside right upper", fontsize=9)

@@ -17,6 +17,7 @@ from tfpnp.solvers.shared import mix
 
 LEAST, MOST = 1e-4, 0.99  # Of a divergence, so that messages and their variances stay finite.
 TINY_VARIANCE = 1e-12
+EXCESS_KEPT = 0.55
 SWING = 0.6
 MOST_RISES = 4
 
@@ -60,6 +61,9 @@ class Dgec(Solver[GecState]):
     The linear stage solves (Bᴴ B + σ²/v) c = Bᴴ y + (σ²/v) r by
     conjugate gradients; the other denoises. `damping` is the share of the new d and message after the denoiser.
 
+    The first errors are aliasing, not noise, and a denoiser told their true size keeps them. So it is told 2.5 times
+    that at first, and the excess nearly halves at each iteration.
+
     Line masks do not mix a subband's coefficients as the theory assumes, and some errors then flip and grow at each
     iteration. So a sample's damping halves for good whenever its image takes back over 0.6 of its last change.
     Others drift away slowly, so a sample stops once its claimed variance has risen four times running.
@@ -73,6 +77,8 @@ class Dgec(Solver[GecState]):
     probing: Probing = Probing.joint
     em_steps = 0
     starts_at_zero = True
+    first_excess = 1.5
+    cg_steps = 10
     denoiser_calls = 2
     parameters: tuple[Parameter, ...] = (
         Parameter("mu", 0.05, 20.0, default=1.0),
@@ -118,7 +124,8 @@ class Dgec(Solver[GecState]):
         given = _extrinsic(given, fitted, slope, basis)
 
         noisy = basis.synthesise(given.mean)
-        given = replace(given, variance=given.variance * parameters.eta**2)
+        inflation = 1 + self.first_excess * EXCESS_KEPT**state.count
+        given = replace(given, variance=given.variance * (inflation * parameters.eta) ** 2)
         for remaining in reversed(range(self.em_steps + 1)):
             noise = Noise((given.variance / problem.components).sqrt(), self.wavelet)
             image = self.denoise(problem, noisy, noise)
@@ -155,7 +162,10 @@ class Dgec(Solver[GecState]):
         self, problem: Problem, state: GecState, parameters: Parameters, noisy: Tensor, image: Tensor, noise: Noise
     ) -> Tensor:
         options = {"support": state.support, "count": 2 * state.count + 1}
-        return denoiser_divergences(self.denoiser, problem, noisy, image, noise, probing=self.probing, **options)
+        slope = denoiser_divergences(self.denoiser, problem, noisy, image, noise, probing=self.probing, **options)
+        # The probes are constants to the gradient. The usual law lends it their dependence on the parameters.
+        usual = _usual_odds(problem, state, image, noise)
+        return slope + (slope * (1 - slope)).clamp_min(0) * (usual / usual.detach() - 1)
 
     def image(self, state: GecState) -> Tensor:
         return state.image
@@ -171,9 +181,13 @@ class Dgec(Solver[GecState]):
 
         fitted = given.mean - correction(basis.analyse(problem.gradient(basis.synthesise(given.mean))))
         probe = random_signs(fitted.shape[1:], 2 * state.count, real=problem.real)
-        slope = divergences(
-            lambda q: q - correction(_gram(problem, basis, q)), basis, state.support, probe, self.probing
-        )
+        size = weights.rsqrt()
+
+        # Weighted by the deviations the Jacobian is a contraction, so no subband's probe drowns another's.
+        def response(q: Tensor) -> Tensor:
+            return q - correction(_gram(problem, basis, size * q)) / size
+
+        slope = divergences(response, basis, state.support, probe, self.probing)
         return fitted, slope.abs().clamp(LEAST, MOST)
 
 
@@ -197,8 +211,7 @@ class DgecEm(Dgec):
 class DgecPredicted(Dgec):
     """No denoiser probes: one call an iteration.
 
-    The odds d / (1 − d) of the shipped denoiser's divergences are close to 0.15 SNR^0.3 in every subband.
-    `divergence` multiplies that guess.
+    The divergences are guessed from each subband's SNR, and `divergence` multiplies the odds of that guess.
     """
 
     name = "dgec_predicted"
@@ -208,9 +221,7 @@ class DgecPredicted(Dgec):
     def denoiser_slope(
         self, problem: Problem, state: GecState, parameters: Parameters, noisy: Tensor, image: Tensor, noise: Noise
     ) -> Tensor:
-        basis = Subbands.of(self.wavelet, image)
-        energy = basis.mean(power(basis.analyse(image.detach())), state.support)
-        odds = parameters.divergence * 0.15 * (energy / (problem.components * noise.std.detach() ** 2)) ** 0.3
+        odds = parameters.divergence * _usual_odds(problem, state, image, noise)
         return odds / (1 + odds)
 
 
@@ -223,7 +234,15 @@ class DdVamp(Dgec):
     name = "dd_vamp"
     wavelet = PIXELS
     starts_at_zero = False
+    first_excess = 0.0
     observed_values = (("noise", 1), ("claimed", 1), ("slope", 1), ("caution", 1))
+
+
+def _usual_odds(problem: Problem, state: GecState, denoised: Tensor, noise: Noise) -> Tensor:
+    """The odds d / (1 − d) of the shipped denoiser's divergences are close to 0.15 SNR^0.3 in every subband."""
+    basis = Subbands.of(noise.wavelet, denoised)
+    energy = basis.mean(power(basis.analyse(denoised)), state.support) + TINY_VARIANCE
+    return 0.15 * (energy / (problem.components * noise.std**2)) ** 0.3
 
 
 def _gram(problem: Problem, basis: Subbands, coefficients: Tensor) -> Tensor:

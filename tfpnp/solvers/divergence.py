@@ -1,4 +1,4 @@
-"""Monte-Carlo divergences (Ramani, Blu and Unser 2008). They are constants to any gradient."""
+"""Monte-Carlo divergences (Ramani, Blu and Unser 2008)."""
 
 from collections.abc import Callable
 from enum import Enum
@@ -19,7 +19,6 @@ class Probing(Enum):
     separate = "separate"
 
 
-@torch.no_grad()
 def divergences(
     response: Callable[[Tensor], Tensor], basis: Subbands, support: Tensor, probe: Tensor, probing: Probing
 ) -> Tensor:
@@ -35,6 +34,7 @@ def divergences(
     return basis.mean(sum((part.conj() * response(part)).real for part in parts), support)  # type: ignore[arg-type]
 
 
+@torch.no_grad()
 def denoiser_divergences(
     denoiser: Denoiser,
     problem: Problem,
@@ -46,9 +46,12 @@ def denoiser_divergences(
     count: Tensor,
     probing: Probing = Probing.joint,
 ) -> Tensor:
-    """By finite differences about `denoised`, the constrained output for the image `noisy`, in the noise's wavelet."""
+    """By finite differences about `denoised`, the constrained output for the image `noisy`, in the noise's wavelet.
+
+    They are constants to any gradient.
+    """
     basis = Subbands.of(noise.wavelet, noisy)
-    step = basis.spread(denoiser.probe_step * noise.std.detach() + 1e-12)
+    step = basis.spread(denoiser.probe_step * noise.std + 1e-12)
 
     def response(probe: Tensor) -> Tensor:
         moved = problem.constrain(denoiser(noisy + basis.synthesise(step * probe), noise))
