@@ -7,4 +7,4 @@ diagnostics: false
 sweep:
   masks: [points]
   accelerations: [4]
-  snrs: [10, 20, 30, 40]
+  snrs: [10, 25, 40]

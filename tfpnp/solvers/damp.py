@@ -32,12 +32,12 @@ class Damp(Solver[DampState]):
         z ← y − A x + z × (the total divergence of f) / M
 
     It follows state evolution with η = 1 and a gain that gives a random matrix columns of unit norm. On MRI it is a
-    heuristic that diverges at that gain, and the residual understates the aliasing.
+    heuristic that diverges at that gain.
     """
 
     name = "damp"
     denoiser_calls = 2
-    parameters = (Parameter("gain", 0.5, 4.0, default=1.0), Parameter("eta", 0.3, 8.0, default=1.5))
+    parameters = (Parameter("gain", 0.5, 4.0, default=1.0), Parameter("eta", 0.2, 5.0, default=0.8))
     observed = ("removed", "change")
 
     def start(self, problem: Problem) -> DampState:

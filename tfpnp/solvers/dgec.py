@@ -57,8 +57,7 @@ class Dgec(Solver[GecState]):
     """D-GEC (Shastri, Ahmad, Metzler and Schniter 2022) on Haar coefficients c = Ψ x, with B = A Ψᵀ.
 
     Each stage maps a message (r, v) to an estimate c with divergences d, and passes on what it has added:
-    (c − d r) / (1 − d), with variance v d / (1 − d).
-    The linear stage solves (Bᴴ B + σ²/v) c = Bᴴ y + (σ²/v) r by
+    (c − d r) / (1 − d), with variance v d / (1 − d). The linear stage solves (Bᴴ B + σ²/v) c = Bᴴ y + (σ²/v) r by
     conjugate gradients; the other denoises. `damping` is the share of the new d and message after the denoiser.
 
     The first errors are aliasing, not noise, and a denoiser told their true size keeps them. So it is told 2.5 times

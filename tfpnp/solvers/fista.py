@@ -11,7 +11,7 @@ class Fista(IterateSolver):
     """x ← f(s − step Aᴴ(A s − y); η), then s ← x plus Nesterov's momentum (Kamilov, Mansour and Wohlberg 2017)."""
 
     name = "fista"
-    parameters: tuple[Parameter, ...] = (Parameter("step", 0.1, 1.3, default=1.0), strength(0.55, 0.65))
+    parameters: tuple[Parameter, ...] = (Parameter("step", 0.1, 1.3, default=1.0), strength(0.4, 0.8))
 
     def step(self, problem: Problem, state: Iterate, parameters: Parameters) -> Iterate:
         descended = state.ahead - parameters.step * problem.gradient(state.ahead)

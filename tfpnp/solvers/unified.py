@@ -23,7 +23,7 @@ class Unified(IterateSolver):
     iterations = 40
     parameters: tuple[Parameter, ...] = (
         STEP,
-        strength(0.6, 0.65),
+        strength(0.4, 0.8),
         Parameter("momentum", 0.0, 0.95, default=0.7, further=True),
         replace(AVERAGING, default=0.9),
     )
@@ -43,7 +43,7 @@ class Pgd(Unified):
     """Proximal gradient descent: x ← f(x − step Aᴴ(A x − y); η)."""
 
     name = "pgd"
-    parameters = (replace(STEP, default=1.5), strength(0.6, 0.6))
+    parameters = (replace(STEP, default=1.5), strength(0.5, 0.8))
 
     def coefficients(self, state: Iterate, parameters: Parameters) -> tuple[Tensor | float, ...]:
         return parameters.step, 0.0, 1.0
@@ -53,7 +53,7 @@ class RedPro(Unified):
     """RED by fixed-point projection: hybrid steepest descent, whose k-th step is step / k^0.1."""
 
     name = "red_pro"
-    parameters = (replace(STEP, default=1.9), strength(0.8, 0.6), AVERAGING)
+    parameters = (replace(STEP, default=1.9), strength(0.6, 0.8), AVERAGING)
 
     def coefficients(self, state: Iterate, parameters: Parameters) -> tuple[Tensor | float, ...]:
         return parameters.step * (state.count + 1) ** -0.1, 0.0, parameters.averaging
