@@ -176,6 +176,6 @@ def test_dgec_damps_the_swings_that_line_masks_cause(guarded, rng, monkeypatch):
     truth, mask = phantom((64, 64)).cfloat()[None, None], masks.lines((64, 64), 6, rng, centre=8)
     operator = CartesianOperator(torch.from_numpy(mask).float()[None, None], coil_maps((64, 64), 4, rng)[None, None])
     problem = Problem.normalised(operator, operator.forward(truth), 0.003)
-    solution = solve(make_solver("dgec", "tv"), problem, Schedule(16, damping=0.7))
+    solution = solve(make_solver("dgec"), problem, Schedule(12, damping=1))
     before, after = (relative_error(image * problem.scale, truth) for image in (problem.zero_filled, solution.image))
     assert (after < 0.9 * before) == guarded

@@ -40,7 +40,7 @@ def test_tensors_give_tensors_and_inputs_are_left_alone(plain, device):
 def test_scaling_the_data_only_scales_the_image(plain, gain):
     result = tfpnp.reconstruct(KSPACE * np.float32(gain))
     assert relative_error(result.image / gain, plain.image) < 3e-3
-    assert result.parameters["eta"] == pytest.approx(plain.parameters["eta"], rel=0.01)
+    assert result.parameters["eta"] == pytest.approx(plain.parameters["eta"], rel=0.03)  # bfloat16 rounds.
     assert result.noise_std / gain == pytest.approx(plain.noise_std, rel=1e-3)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from tfpnp.denoisers import Noise
+from tfpnp.denoisers import LearnedDenoiser, Noise
 from tfpnp.physics.algebra import conjugate_gradients, dot, power
 from tfpnp.physics.probes import random_signs
 from tfpnp.physics.problem import Problem
@@ -60,7 +60,7 @@ class Dgec(Solver[GecState]):
     (c − d r) / (1 − d), with variance v d / (1 − d). The linear stage solves (Bᴴ B + σ²/v) c = Bᴴ y + (σ²/v) r by
     conjugate gradients; the other denoises. `damping` is the share of the new d and message after the denoiser.
 
-    The first errors are aliasing, not noise, and a denoiser told their true size keeps them. So it is told 2.5 times
+    The first errors are aliasing, not noise, and a network told their true size keeps them. So it is told 2.5 times
     that at first, and the excess nearly halves at each iteration.
 
     Line masks do not mix a subband's coefficients as the theory assumes, and some errors then flip and grow at each
@@ -123,7 +123,7 @@ class Dgec(Solver[GecState]):
         given = _extrinsic(given, fitted, slope, basis)
 
         noisy = basis.synthesise(given.mean)
-        inflation = 1 + self.first_excess * EXCESS_KEPT**state.count
+        inflation = 1 + isinstance(self.denoiser, LearnedDenoiser) * self.first_excess * EXCESS_KEPT**state.count
         given = replace(given, variance=given.variance * (inflation * parameters.eta) ** 2)
         for remaining in reversed(range(self.em_steps + 1)):
             noise = Noise((given.variance / problem.components).sqrt(), self.wavelet)
