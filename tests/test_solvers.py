@@ -131,6 +131,19 @@ def test_a_diverged_sample_is_marked_and_spoils_no_other(fault, smoothing):
     )
 
 
+@pytest.mark.parametrize("iterations", [1, 2])
+def test_an_overshoot_may_pass_but_is_never_the_result(iterations):
+    class Overshooting(SmoothingDenoiser):
+        def __call__(self, image, noise):
+            return image * torch.where(noise.white() > 0.1, 6, 1 / 6)
+
+    problem = make_examples(1, coils=1).problem
+    schedule = Schedule(iterations, mu=30, eta=[0.2, 0.01][:iterations])
+    solution = solve(make_solver("hqs", Overshooting()), problem, schedule)
+    assert solution.diverged.item() == (iterations == 1)
+    assert relative_error(solution.image, problem.zero_filled) < 0.1
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [({"rho": 1.0}, "no parameter 'rho'"), ({"mu": -1.0}, "positive"), ({"mu": [1.0]}, "1 values for 2")],

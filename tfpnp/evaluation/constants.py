@@ -99,5 +99,7 @@ def _digest(example: Examples) -> str:
 def _source(solver: type) -> list[str]:
     """The code that a solver's results depend on, so that an edit or an upgrade is never met with stale results."""
     package = Path(__file__).parents[1]
-    files = [file for part in ("physics", "solvers", "denoisers") for file in sorted((package / part).glob("*.py"))]
+    files = [
+        file for part in ("physics", "solvers", "denoisers", "tuning") for file in sorted((package / part).glob("*.py"))
+    ]
     return [file.read_text(encoding="utf-8") for file in files] + [inspect.getsource(inspect.unwrap(solver.step))]  # type: ignore[attr-defined]

@@ -84,11 +84,12 @@ def _score_batch(method: Method, controller: Controller, batch: Examples) -> lis
     magnitude = batch.magnitude(solution.image)
     curves, similarity = torch.stack(curve, 1).cpu().numpy(), ssim(magnitude, batch.truth, batch.peak).tolist()
     iterations, stride = solution.iterations.tolist(), controller.iterations_per_step
+    psnr = batch.psnr(solution.image).tolist()
     calls = method.solver.denoiser_calls * solution.image.shape[1]
     return [
         Score(
             method=method.name,
-            psnr=float(curves[i, -1]),
+            psnr=psnr[i],
             ssim=similarity[i],
             iterations=count,
             denoiser_calls=count * calls,

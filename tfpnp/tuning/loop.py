@@ -1,7 +1,7 @@
 """The one loop in which every controller drives every solver."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -10,12 +10,14 @@ from tfpnp import batches
 from tfpnp.physics.problem import Problem
 from tfpnp.solvers import Solver
 from tfpnp.tuning.controllers import Controller
-from tfpnp.tuning.progress import advance, begin
+from tfpnp.tuning.progress import advance, begin, blown_up
+
+NO_RESULT = 2.0  # Times the norm that the measurements allow.
 
 
 @dataclass(frozen=True)
 class Solution:
-    """image: in normalised units. iterations, diverged: (batch,).
+    """image: in normalised units. iterations, diverged: (batch,). A sample that diverged has its first image.
 
     parameters: what the controller chose, each (batch, max_iterations, size), NaN once a sample has stopped.
     """
@@ -35,7 +37,7 @@ def solve(
     Finished samples leave the batch and cost nothing more. Finding them is the only wait for the device, once a step.
     """
     controller.check(solver)
-    progress = begin(solver, problem)
+    first = progress = begin(solver, problem)
     result = Solution(solver.image(progress.state).clone(), progress.iterations.clone(), progress.diverged.clone(), {})
     stride = controller.iterations_per_step
     if watch:
@@ -59,4 +61,6 @@ def solve(
             result.parameters[name][running, iteration : iteration + stride] = values
         if watch:
             watch(result.image)
-    return result
+    failed = blown_up(first, result.image, NO_RESULT)
+    image = batches.where(failed, solver.image(first.state), result.image)
+    return replace(result, image=image, diverged=result.diverged | failed)

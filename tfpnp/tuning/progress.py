@@ -17,7 +17,7 @@ from tfpnp.tuning.features import describe_operator
 # Parameter values by name, each (batch, iterations, size).
 Choices = Mapping[str, Tensor]
 
-BLOWN_UP = 2.5
+BEYOND_RECOVERY = 30.0  # Times the norm that the measurements allow. Message passing often returns from less.
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,14 @@ def begin(solver: Solver, problem: Problem) -> Progress:
 def advance(solver: Solver, progress: Progress, choices: Choices, iterations: int) -> Progress:
     """Run some iterations: differentiable, and without waiting for the device.
 
-    A sample that diverges is marked and goes back to the solver's start, so that its image is never NaN or blown up.
+    A sample that diverges is marked and goes back to the solver's start, so that its image is never NaN.
     """
     problem, state = progress.problem, progress.state
     for iteration in range(iterations):
         parameters = solver.complete(problem, {name: values[:, iteration] for name, values in choices.items()})
         stepped, done = solver.step(problem, state, parameters), solver.done(state)
         state = stepped if done is None or iteration == 0 else batches.where(done, state, stepped)
-    diverged, done = ~_is_sound(progress, solver.image(state).detach()), solver.done(state)
+    diverged, done = blown_up(progress, solver.image(state).detach(), BEYOND_RECOVERY), solver.done(state)
     state = batches.where(diverged, progress.first_state, state)
     finished = diverged if done is None else diverged | done
     return replace(
@@ -66,7 +66,11 @@ def advance(solver: Solver, progress: Progress, choices: Choices, iterations: in
     )
 
 
-def _is_sound(progress: Progress, image: Tensor) -> Tensor:
-    """Most of an image's energy is in the coarsest subband, so its norm is near ‖Aᴴ y‖ over that subband's coverage."""
+def blown_up(progress: Progress, image: Tensor, factor: float) -> Tensor:
+    """Which images are not finite, or have `factor` times the norm that the measurements allow.
+
+    Most of an image's energy is in the coarsest subband, so its norm is near ‖Aᴴ y‖ over that subband's coverage.
+    """
     backprojection, coverage = progress.problem.backprojection, progress.encoding[:, 0].clamp_min(0.05)
-    return dot(image, image).flatten() <= (BLOWN_UP / coverage) ** 2 * dot(backprojection, backprojection).flatten() + 1
+    allowed = (factor / coverage) ** 2 * dot(backprojection, backprojection).flatten() + 1
+    return ~(dot(image, image).flatten() <= allowed)
