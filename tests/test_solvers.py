@@ -9,6 +9,7 @@ from helpers import SmoothingDenoiser, make_examples, relative_error
 from tfpnp import batches
 from tfpnp.denoisers import TotalVariation, load_denoiser
 from tfpnp.errors import InputError
+from tfpnp.physics.problem import Problem
 from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers import SOLVERS, make_solver
 from tfpnp.tuning.actions import Actions
@@ -142,6 +143,14 @@ def test_an_overshoot_may_pass_but_is_never_the_result(iterations):
     solution = solve(make_solver("hqs", Overshooting()), problem, schedule)
     assert solution.diverged.item() == (iterations == 1)
     assert relative_error(solution.image, problem.zero_filled) < 0.1
+
+
+def test_a_recovered_point_source_is_not_taken_for_a_blow_up():
+    operator, point = make_examples(1, (32, 32), coils=1, acceleration=8).problem.operator, torch.zeros(1, 1, 32, 32)
+    point[..., 9, 20] = 1
+    problem = Problem.normalised(operator, operator.forward(point.cfloat()), 0)
+    solution = solve(make_solver("fista", "soft_threshold"), problem, Schedule(150, eta=0.02))
+    assert relative_error(solution.image * problem.scale, point.cfloat()) < 0.1
 
 
 @pytest.mark.parametrize(

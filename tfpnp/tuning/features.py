@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tfpnp.physics.algebra import power
 from tfpnp.physics.problem import Problem
 from tfpnp.physics.wavelets import HAAR
 
@@ -33,6 +34,13 @@ def describe_operator(problem: Problem) -> Tensor:
     total = inner(sent, sent) + FLOOR
     mean, mean_square = (inner(sent, received) / total).clamp(0, 1), inner(received, received) / total
     return torch.cat([mean, ((mean_square + 0.02) / (mean + 0.02)).clamp_max(2)], 1)
+
+
+def expected_energy(problem: Problem, encoding: Tensor) -> Tensor:
+    """(batch,) ‖x‖²: the energy of Aᴴ y in each subband, over the share of a subband's energy that Aᴴ A lets through."""
+    mean, ratio = encoding.chunk(2, 1)
+    energies = torch.stack([power(band).sum((1, 2, 3)) for band in HAAR.analyse(problem.backprojection)], 1)
+    return (energies / (mean * ratio).clamp(0.01, 1)).sum(1)
 
 
 @lru_cache(maxsize=8)

@@ -12,7 +12,7 @@ from tfpnp.solvers import Solver
 from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.progress import advance, begin, blown_up
 
-NO_RESULT = 2.0  # Times the norm that the measurements allow.
+NO_RESULT = 2.0  # Times the norm that the measurements lead one to expect.
 
 
 @dataclass(frozen=True)

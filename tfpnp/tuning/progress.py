@@ -12,12 +12,12 @@ from tfpnp.errors import require
 from tfpnp.physics.algebra import dot
 from tfpnp.physics.problem import Problem
 from tfpnp.solvers import Solver
-from tfpnp.tuning.features import describe_operator
+from tfpnp.tuning.features import describe_operator, expected_energy
 
 # Parameter values by name, each (batch, iterations, size).
 Choices = Mapping[str, Tensor]
 
-BEYOND_RECOVERY = 30.0  # Times the norm that the measurements allow. Message passing often returns from less.
+BEYOND_RECOVERY = 30.0  # Times the expected norm. Message passing often returns from less.
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Progress:
     state: Any
     first_state: Any
     encoding: Tensor
+    expected_energy: Tensor
     position: Tensor
     iterations: Tensor
     diverged: Tensor
@@ -44,8 +45,10 @@ def begin(solver: Solver, problem: Problem) -> Progress:
     coils = problem.measurements.shape[1]
     require(coils == 1 or not solver.single_coil, f"solver {solver.name} takes one coil, but the data have {coils}")
     position = torch.arange(len(problem), device=problem.device)
-    state, never = solver.start(problem), position < 0
-    return Progress(problem, state, state, describe_operator(problem), position, 0 * position, never, never)
+    state, encoding, never = solver.start(problem), describe_operator(problem), position < 0
+    return Progress(
+        problem, state, state, encoding, expected_energy(problem, encoding), position, 0 * position, never, never
+    )
 
 
 def advance(solver: Solver, progress: Progress, choices: Choices, iterations: int) -> Progress:
@@ -67,10 +70,5 @@ def advance(solver: Solver, progress: Progress, choices: Choices, iterations: in
 
 
 def blown_up(progress: Progress, image: Tensor, factor: float) -> Tensor:
-    """Which images are not finite, or have `factor` times the norm that the measurements allow.
-
-    Most of an image's energy is in the coarsest subband, so its norm is near ‖Aᴴ y‖ over that subband's coverage.
-    """
-    backprojection, coverage = progress.problem.backprojection, progress.encoding[:, 0].clamp_min(0.05)
-    allowed = (factor / coverage) ** 2 * dot(backprojection, backprojection).flatten() + 1
-    return ~(dot(image, image).flatten() <= allowed)
+    """Which images are not finite, or have `factor` times the norm that the measurements lead one to expect."""
+    return ~(dot(image, image).flatten() <= factor**2 * progress.expected_energy + 1)
