@@ -21,7 +21,7 @@ def main(path: str | None = None) -> None:
     examples = [case.example for case in test.cases(CASES, seed=0)]
     for name in ("dgec", "dgec_em"):
         runs = [diagnose_run(make_solver(name), e.problem, e.exact, Schedule(ITERATIONS)) for e in examples]
-        errors = 100 * np.abs(np.array([run.predicted / run.true for run in runs]) - 1)
+        errors = 100 * np.abs(np.concatenate([run.predicted / run.true for run in runs]) - 1)
         median, high = np.percentile(errors, [50, 90])
         print(
             f"{name}: off by {median:.0f} % (median over subbands, iterations and cases); 90th percentile {high:.0f} %"

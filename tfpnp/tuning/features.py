@@ -37,7 +37,7 @@ def describe_operator(problem: Problem) -> Tensor:
 
 
 def expected_energy(problem: Problem, encoding: Tensor) -> Tensor:
-    """(batch,) ‖x‖²: the energy of Aᴴ y in each subband, over the share of a subband's energy that Aᴴ A lets through."""
+    """(batch,) ‖x‖²: the energy of Aᴴ y in each subband, over the share of that energy which Aᴴ A lets through."""
     mean, ratio = encoding.chunk(2, 1)
     energies = torch.stack([power(band).sum((1, 2, 3)) for band in HAAR.analyse(problem.backprojection)], 1)
     return (energies / (mean * ratio).clamp(0.01, 1)).sum(1)
