@@ -122,8 +122,20 @@ def refusal(call, command, *arguments):
         (evaluate, "baselines=[guess]", "unknown baseline"),
     ],
 )
-def test_bad_settings_get_one_line(call, command, argument, message):
+def test_bad_settings_get_one_line(call, command, argument, message, capsys):
     assert message in refusal(call, command, "data.size=16", argument)
+    assert not capsys.readouterr().err
+
+
+def test_a_sweep_goes_on_after_a_bad_job(call, tiny, tmp_path):
+    assert "unknown solver" in refusal(call, train, "-m", *tiny, "solver=magic,admm", "hydra.sweep.dir=sweep")
+    assert (tmp_path / "sweep/1/policy.safetensors").exists()
+
+
+@pytest.mark.parametrize(("preset", "setting"), [("full", "oracle"), ("dgec_masks", "lines"), ("dgec_snr", "- 25")])
+def test_presets_compose(call, preset, setting, capsys):
+    call(evaluate, f"preset={preset}", "--cfg", "job")
+    assert setting in capsys.readouterr().out
 
 
 def test_a_run_is_never_resumed_with_other_settings_or_from_a_cut_off_checkpoint(call, tiny, tmp_path):

@@ -3,7 +3,8 @@
 import os
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -28,13 +30,21 @@ def launch(name: str, schema: type, job: Callable[[Any, Path], float | None]) ->
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra would print errors itself, over many lines.
 
     def run(config: DictConfig) -> float | None:
-        typed = OmegaConf.merge(OmegaConf.structured(schema), OmegaConf.to_container(config))  # Refuses +unknown=1.
-        return job(OmegaConf.to_object(typed), Path(HydraConfig.get().runtime.output_dir))
+        # Ending here spares a single run Hydra's own line about the failure. A sweep goes on to its other jobs.
+        with nullcontext() if HydraConfig.get().mode is RunMode.MULTIRUN else _one_line_errors():
+            typed = OmegaConf.merge(OmegaConf.structured(schema), OmegaConf.to_container(config))  # Refuses +unknown=1.
+            return job(OmegaConf.to_object(typed), Path(HydraConfig.get().runtime.output_dir))
 
-    with clean_exit():
+    with _one_line_errors():
         sys.argv[1:] = _overrides(sys.argv[1:])
+        hydra.main("pkg://tfpnp.conf", name, version_base="1.3")(run)()
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    with clean_exit():
         try:
-            hydra.main("pkg://tfpnp.conf", name, version_base="1.3")(run)()
+            yield
         except (HydraException, OmegaConfBaseException) as error:
             raise InputError(_explanation(error)) from error
 
