@@ -139,13 +139,16 @@ class Learner:
         last = window[-1]
         ahead = torch.zeros(len(window[0].positions), device=self.device)
         if len(window) == self.settings.window:
-            beyond = torch.where(last.transitions.ended, 0, self.target_critic(last.transitions.next_view))
-            ahead = ahead.index_put((last.positions,), beyond)
+            ahead = ahead.index_put((last.positions,), self._value_beyond(last.transitions))
         returns: list[Tensor] = []
         for step in reversed(window):
             returns.insert(0, step.transitions.reward + self.settings.discount * ahead[step.positions])
             ahead = ahead.index_put((step.positions,), returns[0])
         return returns
+
+    def _value_beyond(self, transitions: Transitions) -> Tensor:
+        """The target critic's value of the next state, which is zero once an episode has ended."""
+        return torch.where(transitions.ended, 0, self.target_critic(transitions.next_view))
 
     def _slopes(self, window: list[Step], returns: Tensor) -> Tensor:
         """∇ₐQ for every action of the window, through the solver."""
@@ -155,8 +158,7 @@ class Learner:
 
     def _update_values(self, rng: Generator, rate: float, *, stopping: bool) -> dict[str, Tensor]:
         transitions = self.replay.sample(self.settings.replay_batch_size, rng)
-        beyond = torch.where(transitions.ended, 0, self.target_critic(transitions.next_view))
-        go_on_value = transitions.reward + self.settings.discount * beyond
+        go_on_value = transitions.reward + self.settings.discount * self._value_beyond(transitions)
         logit = self.actor.go_on_logit(self._observation(transitions.view))
         target = logit.detach().sigmoid() * go_on_value
         logs = self._descend("critic", losses.critic_loss(self.critic(transitions.view), target), rate)

@@ -85,11 +85,8 @@ class PolicyTrainer(Trainer):
         """Copy the weights of the policy to fine-tune, if there is one."""
         if self.settings.policy is None and self.data.has_scans:
             shipped = shipped_policy(self.solver.name)
-            start = (
-                shipped
-                if shipped and shipped.fit == self.policy.fit and not _difference(shipped, self.policy)
-                else None
-            )
+            if shipped and shipped.fit == self.policy.fit and not _difference(shipped, self.policy):
+                start = shipped
         if start:
             difference = _difference(start, self.policy)
             require(not difference, f"the policy to fine-tune needs {difference}")

@@ -84,9 +84,10 @@ def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) ->
 
     maps: list[Tensor | None] = [None] * count
     if block is not None:
+        virtual = mix(mixing, block)
         # A separate reference has a scale and a noise level of its own.
-        level = noise_std if block is own_block else (null_space_power(mix(mixing, block)) / 2).sqrt()
-        maps = [*_estimate_maps(mix(mixing, block), level, tuple(mask.shape), cache)]
+        level = noise_std if block is own_block else (null_space_power(virtual) / 2).sqrt()
+        maps = [*_estimate_maps(virtual, level, tuple(mask.shape), cache)]
     elif measured.maps is not None:
         maps = [_unit_norm(mix(matrix[None], own)) for matrix, own in zip(mixing, measured.maps, strict=True)]
 

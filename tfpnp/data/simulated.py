@@ -30,14 +30,14 @@ class ImageItem(Item):
         shape = (image.shape[0], image.shape[1])
         if not (conditions.real or image.is_complex()):
             image = image * smooth_phase(shape, rng)
-        if _happens(settings.rough_share, rng):
+        if happens(settings.rough_share, rng):
             image = roughen(image, rng)
         truth = image.abs()
         image = truth.to(torch.complex64) if conditions.real else image
         maps = coil_maps(shape, conditions.coils, rng)[None, None] if conditions.coils > 1 else None
-        calibrated = _happens(settings.calibrated_share, rng)
+        calibrated = happens(settings.calibrated_share, rng)
         mask = conditions.draw_mask(shape, rng, calibration=calibrated and maps is not None)
-        if _happens(settings.partial_fourier_share, rng):
+        if happens(settings.partial_fourier_share, rng):
             mask[..., : max(0, min(int(rng.uniform(1 / 8, 3 / 8) * shape[1]), shape[1] // 2 - 12))] = 0
         operator = CartesianOperator(mask, maps, conditions.real)
         clean = operator.forward(image[None, None])
@@ -88,5 +88,6 @@ def random_window(magnitude: Tensor, side: int, rng: Generator) -> tuple[slice, 
     return tuple(slice(start, start + side) for start in starts)
 
 
-def _happens(share: float, rng: Generator) -> bool:
+def happens(share: float, rng: Generator) -> bool:
+    """True with this probability. A share of zero draws nothing, so it leaves the other draws as they are."""
     return share > 0 and rng.random() < share

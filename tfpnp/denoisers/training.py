@@ -13,7 +13,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from tfpnp.data.dataset import Dataset, training_sets
 from tfpnp.data.settings import DataSettings
-from tfpnp.data.simulated import ImageItem, fit, vary
+from tfpnp.data.simulated import ImageItem, fit, happens, vary
 from tfpnp.denoisers import Noise, load_denoiser
 from tfpnp.denoisers.learned import FILE_NAME, LearnedDenoiser
 from tfpnp.denoisers.networks import Network, make_network
@@ -145,7 +145,7 @@ def _clean_crop(data: Dataset, real: bool, rng: Generator) -> Tensor:
     if real:
         return crop.abs().to(torch.complex64)
     crop = crop if crop.is_complex() else crop * smooth_phase((len(crop), len(crop)), rng)
-    return roughen(crop, rng) if data.settings.rough_share and rng.random() < data.settings.rough_share else crop
+    return roughen(crop, rng) if happens(data.settings.rough_share, rng) else crop
 
 
 def _psnr(image: Tensor, clean: Tensor) -> Tensor:

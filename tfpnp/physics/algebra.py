@@ -5,8 +5,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-TINY = 1e-30
-
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
     """Re⟨a, b⟩ of each sample of two complex batches, with all axes kept."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from tfpnp.physics.problem import Problem
 from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers.base import Parameter, Parameters, Solver
-from tfpnp.solvers.shared import MU, mix, strength
+from tfpnp.solvers.shared import MU, blend, strength
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class PlainAdmm(Solver[AdmmState]):
         dual = getattr(parameters, "dual_weight", 1.0) * state.dual
         # At a fixed point x = v, so v is the warm start.
         fitted = problem.data_step(ahead - dual, self.penalty(problem, parameters), start=ahead, steps=self.cg_steps)
-        return fitted, mix(ahead, fitted, getattr(parameters, "relaxation", 1.0)) + dual
+        return fitted, blend(ahead, fitted, getattr(parameters, "relaxation", 1.0)) + dual
 
     def penalty(self, problem: Problem, parameters: Parameters) -> Tensor:
         return parameters.mu

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from tfpnp.physics.problem import Problem
 from tfpnp.solvers.base import Parameter, Parameters, Solver
-from tfpnp.solvers.shared import MU, mix, strength
+from tfpnp.solvers.shared import MU, blend, strength
 
 DAMPING = Parameter("damping", 0.1, 1.0, default=0.8, further=True)
 
@@ -44,8 +44,8 @@ class Consensus(Solver[ConsensusState]):
 
     def step(self, problem: Problem, state: ConsensusState, parameters: Parameters) -> ConsensusState:
         fitted, image = self.agents(problem, state, parameters)
-        to_data = mix(state.to_data, 2 * image - state.to_prior, parameters.damping)
-        return ConsensusState(to_data, mix(state.to_prior, 2 * fitted - state.to_data, parameters.damping), image)
+        to_data = blend(state.to_data, 2 * image - state.to_prior, parameters.damping)
+        return ConsensusState(to_data, blend(state.to_prior, 2 * fitted - state.to_data, parameters.damping), image)
 
     def agents(self, problem: Problem, state: ConsensusState, parameters: Parameters) -> tuple[Tensor, Tensor]:
         fitted = problem.data_step(state.to_data, parameters.mu, start=state.image, steps=self.cg_steps)

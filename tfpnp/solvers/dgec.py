@@ -13,7 +13,7 @@ from tfpnp.physics.subbands import PIXELS, Subbands
 from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers.base import Parameter, Parameters, Solver
 from tfpnp.solvers.divergence import Probing, denoiser_divergences, divergences
-from tfpnp.solvers.shared import mix
+from tfpnp.solvers.shared import blend
 
 LEAST, MOST = 1e-4, 0.99  # Of a divergence, so that messages and their variances stay finite.
 TINY_VARIANCE = 1e-12
@@ -136,13 +136,13 @@ class Dgec(Solver[GecState]):
         swings = (dot(change, state.change) < -SWING * dot(state.change, state.change)) & (state.count > 1)
         caution = torch.where(swings, state.caution / 2, state.caution)
         damping = torch.where(state.count > 0, caution * parameters.damping, 1)
-        slope = mix(state.slope.sqrt(), slope.abs().clamp(LEAST, MOST).sqrt(), damping) ** 2
+        slope = blend(state.slope.sqrt(), slope.abs().clamp(LEAST, MOST).sqrt(), damping) ** 2
         new, old = _extrinsic(given, denoised, slope, basis), state.to_linear
 
-        deviation = mix(old.variance.sqrt(), new.variance.sqrt(), damping)
+        deviation = blend(old.variance.sqrt(), new.variance.sqrt(), damping)
         rose = deviation.square().sum(1, keepdim=True) > old.variance.sum(1, keepdim=True)
         return GecState(
-            to_linear=Message(mix(old.mean, new.mean, damping) * state.support, deviation**2),
+            to_linear=Message(blend(old.mean, new.mean, damping) * state.support, deviation**2),
             noise=noise.std,
             slope=slope,
             support=state.support,

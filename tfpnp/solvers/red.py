@@ -12,7 +12,7 @@ from tfpnp.physics.problem import Problem
 from tfpnp.solvers.admm import AdmmState, PlainAdmm
 from tfpnp.solvers.base import Parameter, Parameters, Solver
 from tfpnp.solvers.consensus import DAMPING, Consensus, ConsensusState
-from tfpnp.solvers.shared import MU, STEP, Iterate, IterateSolver, mix, strength
+from tfpnp.solvers.shared import MU, STEP, Iterate, IterateSolver, blend, strength
 
 WEIGHT, ETA = replace(MU, default=8.0), strength(0.3, 0.65)
 INERTIA = Parameter("inertia", 0.1, 5.0, default=1.0, further=True)
@@ -20,7 +20,7 @@ INERTIA = Parameter("inertia", 0.1, 5.0, default=1.0, further=True)
 
 def red_prox(solver: Solver, problem: Problem, image: Tensor, last: Tensor, parameters: Parameters) -> Tensor:
     """One fixed-point step from `last` towards ((1 + 1/L) I − f / L)⁻¹ image."""
-    return mix(image, solver.denoise(problem, last, parameters.eta), 1 / (1 + parameters.inertia))
+    return blend(image, solver.denoise(problem, last, parameters.eta), 1 / (1 + parameters.inertia))
 
 
 class RedGradientDescent(IterateSolver):
@@ -58,7 +58,7 @@ class RedAccelerated(IterateSolver):
         weight = parameters.mu * parameters.inertia
         image = problem.constrain(problem.data_step(state.ahead, weight, start=state.ahead, steps=self.cg_steps))
         noisy = state.accelerated(image)
-        return state.moved(image, mix(noisy, self.denoise(problem, noisy, parameters.eta), 1 / parameters.inertia))
+        return state.moved(image, blend(noisy, self.denoise(problem, noisy, parameters.eta), 1 / parameters.inertia))
 
 
 class RedAdmm(PlainAdmm):

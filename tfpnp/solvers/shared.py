@@ -55,5 +55,5 @@ class IterateSolver(Solver[Iterate]):
         return state.image
 
 
-def mix(old: Tensor, new: Tensor, share: Tensor | float) -> Tensor:
+def blend(old: Tensor, new: Tensor, share: Tensor | float) -> Tensor:
     return old + share * (new - old)

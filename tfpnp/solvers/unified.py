@@ -6,7 +6,7 @@ from torch import Tensor
 
 from tfpnp.physics.problem import Problem
 from tfpnp.solvers.base import Parameter, Parameters
-from tfpnp.solvers.shared import STEP, Iterate, IterateSolver, mix, strength
+from tfpnp.solvers.shared import STEP, Iterate, IterateSolver, blend, strength
 
 AVERAGING = Parameter("averaging", 0.05, 1.0, default=0.5, further=True)
 
@@ -32,7 +32,7 @@ class Unified(IterateSolver):
         step, momentum, averaging = self.coefficients(state, parameters)
         descended = state.image - step * problem.gradient(state.image)
         noisy = descended + momentum * (descended - state.ahead)
-        image = problem.constrain(mix(noisy, self.denoise(problem, noisy, parameters.eta), averaging))
+        image = problem.constrain(blend(noisy, self.denoise(problem, noisy, parameters.eta), averaging))
         return state.moved(image, descended)
 
     def coefficients(self, state: Iterate, parameters: Parameters) -> tuple[Tensor | float, ...]:

@@ -18,7 +18,7 @@ from tfpnp.physics.subbands import Subbands
 from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers.base import Parameter, Parameters, Solver
 from tfpnp.solvers.divergence import denoiser_divergences
-from tfpnp.solvers.shared import mix
+from tfpnp.solvers.shared import blend
 from tfpnp.solvers.sure import sure_thresholds
 
 SETTLED = 1e-3
@@ -101,7 +101,7 @@ class PVdamp(Solver[VdampState]):
         estimate, slope, image = self.shrink(problem, state, basis, noisy, variance, parameters.eta)
 
         damping = torch.where(state.count > 0, parameters.damping, 1)
-        estimate, slope = mix(state.estimate, estimate, damping), (damping * slope).clamp(0, 0.99)
+        estimate, slope = blend(state.estimate, estimate, damping), (damping * slope).clamp(0, 0.99)
         corrected = (estimate - basis.spread(slope) * noisy) * support
         gain = 1 / (1 - slope)
         if self.fits_gain:
