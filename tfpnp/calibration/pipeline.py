@@ -95,7 +95,7 @@ def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) ->
     for i, own in enumerate(maps):
         if real and block is not None and own is not None:
             own = _with_the_images_phase(own, kspace[i], mask)
-        operator = CartesianOperator(compact(mask), None if own is None else own[None], real)
+        operator = CartesianOperator(compact(mask), None if own is None else own[None].contiguous(), real)
         problem = Problem.normalised(operator, kspace[i : i + 1], noise_std[i], real=real)
         calibrated.append(Calibrated(problem, Finishing(unmixing[i : i + 1], measured.framing)))
     return calibrated

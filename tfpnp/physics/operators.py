@@ -1,7 +1,10 @@
 """Measurement operators."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -56,16 +59,13 @@ class CartesianOperator(Operator):
         return self.combine(ifft(self.mask * measurements))
 
     def normal(self, image: Tensor) -> Tensor:
-        # Fᴴ mask F is a circular convolution. It commutes with shifts, so only the mask has to be shifted.
-        axes = [axis for axis in (-2, -1) if self.mask.shape[axis] > 1] or [-1]
-        spectrum = torch.fft.fftn(self.expand(image), dim=axes)
-        return self.combine(torch.fft.ifftn(spectrum.mul_(self._shifted_mask().to(spectrum.dtype)), dim=axes))
+        return _SelfAdjoint.apply(image, self._convolve)
 
     def solve(self, backprojection: Tensor, centre: Tensor, mu: Tensor, *, start: Tensor, steps: int) -> Tensor:
         """As for any operator, but exact for one uniform coil."""
         if self.maps is not None:
             return super().solve(backprojection, centre, mu, start=start, steps=steps)
-        weight = self._shifted_mask()
+        weight = self._shifted_mask.real
         if self.real:  # A real image's sample at k is also one at −k.
             weight = (weight + weight.flip(-2, -1).roll((1, 1), (-2, -1))) / 2
         residual = torch.fft.fft2(backprojection) - weight * torch.fft.fft2(centre)
@@ -81,14 +81,39 @@ class CartesianOperator(Operator):
     def combine(self, coil_images: Tensor) -> Tensor:
         """The adjoint of `expand`."""
         if self.maps is not None:
-            coil_images = _total(self.maps.conj() * coil_images[:, None], 2)
+            coil_images = _total(self._conjugate_maps * coil_images[:, None], 2)
         return self._restrict(coil_images)
 
     def _restrict(self, image: Tensor) -> Tensor:
         return image.real.to(image.dtype) if self.real else image
 
+    def _convolve(self, image: Tensor) -> Tensor:
+        # Fᴴ mask F is a circular convolution. It commutes with shifts, so only the mask has to be shifted.
+        axes = [axis for axis in (-2, -1) if self.mask.shape[axis] > 1] or [-1]
+        spectrum = torch.fft.fftn(self.expand(self._restrict(image)), dim=axes)
+        return self.combine(torch.fft.ifftn(spectrum.mul_(self._shifted_mask), dim=axes))
+
+    @cached_property
     def _shifted_mask(self) -> Tensor:
-        return torch.fft.ifftshift(self.mask, (-2, -1))
+        return torch.fft.ifftshift(self.mask, (-2, -1)) + 0j
+
+    @cached_property
+    def _conjugate_maps(self) -> Tensor:
+        assert self.maps is not None
+        return self.maps.conj().resolve_conj()
+
+
+class _SelfAdjoint(torch.autograd.Function):
+    """The gradient through a self-adjoint linear map is that map again, so no coil image is kept for it."""
+
+    @staticmethod
+    def forward(context: Any, image: Tensor, apply: Callable[[Tensor], Tensor]) -> Tensor:
+        context.map = apply
+        return apply(image)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _SelfAdjoint.apply(gradient, context.map), None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,91 @@
+"""The comparison with BART on a fully sampled scan, which several benchmarks share. See docs/results.md."""
+
+import hashlib
+import json
+import subprocess
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from tfpnp.hardware import cache_folder
+from tfpnp.io import cfl
+from tfpnp.io.formats import open_scan
+from tfpnp.physics import masks
+from tfpnp.physics.fourier import ifft
+
+CASES = [("points", 4), ("points", 8), ("lines", 4), ("equispaced", 4)]
+
+
+def root_sum_of_squares(kspace: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(ifft(torch.from_numpy(kspace)).numpy(), axis=0)
+
+
+def best_weight(score, start: float) -> float:
+    """Walk a doubling grid until neither neighbour scores higher."""
+    score = cache(score)
+    while (best := max((start, start / 2, start * 2), key=score)) != start:
+        start = best
+    return start
+
+
+class Protocol:
+    """One slice's undersampled cases, and their score: PSNR inside the object against the root-sum-of-squares."""
+
+    def __init__(self, kspace: np.ndarray) -> None:
+        self.kspace = kspace.astype(np.complex64)
+        self.reference = root_sum_of_squares(self.kspace)
+        blurred = ndimage.gaussian_filter(self.reference, 2)
+        self.object = ndimage.binary_fill_holes(blurred > 0.08 * blurred.max())
+
+    @classmethod
+    def read(cls, path: Path) -> "Protocol":
+        return cls(open_scan(path).read(0).kspace)
+
+    def undersampled(self, name: str, acceleration: int) -> np.ndarray:
+        return self.kspace * masks.MASKS[name](self.reference.shape, acceleration, np.random.default_rng(0), centre=21)
+
+    def psnr(self, image: np.ndarray) -> float:
+        error = (np.abs(image) - self.reference)[self.object] / self.reference.max()
+        return float(-10 * np.log10(np.mean(error**2)))
+
+    def zero_filled(self, kspace: np.ndarray) -> float:
+        return self.psnr(root_sum_of_squares(kspace))
+
+    def tuned_bart(self, kspace: np.ndarray) -> tuple[float, float]:
+        """The best weight for 100 iterations, and its PSNR. Both are cached."""
+        key = hashlib.sha256(kspace.tobytes() + self.reference.tobytes()).hexdigest()[:24]
+        saved = cache_folder() / "bart" / f"{key}.json"
+        if not saved.exists():
+            bart = Bart(kspace)
+            psnr = cache(lambda weight: self.psnr(bart.pics(weight)[0]))
+            weight = best_weight(psnr, 0.002)
+            saved.parent.mkdir(parents=True, exist_ok=True)
+            saved.write_text(json.dumps([weight, psnr(weight)]))
+        return tuple(json.loads(saved.read_text()))
+
+
+class Bart:
+    """BART's maps of one (coils, height, width) slice, and its ℓ1-wavelet reconstructions with them."""
+
+    def __init__(self, kspace: np.ndarray) -> None:
+        self._scratch = tempfile.TemporaryDirectory()
+        self.folder = Path(self._scratch.name)
+        sizes = dict(zip(("coil", "y", "z"), kspace.shape, strict=True))
+        (self.folder / "kspace.hdr").write_text(cfl.header_text(sizes))
+        (self.folder / "kspace.cfl").write_bytes(kspace.astype(np.complex64).transpose(1, 2, 0).tobytes("F"))
+        self.calibration_seconds = self._run("ecalib", "-m1", "kspace", "maps")
+
+    def pics(self, weight: float, iterations: int = 100) -> tuple[np.ndarray, float]:
+        """The image, and the seconds from k-space to it."""
+        seconds = self._run("pics", "-S", "-e", "-l1", f"-i{iterations}", f"-r{weight}", "kspace", "maps", "image")
+        return np.array(cfl.cfl_array(self.folder / "image.cfl").whole().squeeze()), self.calibration_seconds + seconds
+
+    def _run(self, *arguments: str) -> float:
+        began = time.perf_counter()
+        subprocess.run(["bart", *arguments], cwd=self.folder, check=True, capture_output=True)
+        return time.perf_counter() - began
