@@ -16,6 +16,7 @@ from tfpnp.agents.buffers import Replay, StateBuffer, Transitions
 from tfpnp.agents.critic import Critic, critics_view
 from tfpnp.agents.settings import AgentSettings, Gradient
 from tfpnp.data.examples import Examples
+from tfpnp.denoisers.trainable import TrainableDenoiser
 from tfpnp.envs.task import Episodes, Task
 from tfpnp.training.optimisation import safe_step
 from tfpnp.tuning.actor import Actor, squash
@@ -49,11 +50,13 @@ class Learner:
             "critic": Adam(self.critic.parameters(), settings.critic_learning_rate, betas=(0.9, 0.99)),
         }
         self.denoiser_passes = 0
+        self.tuned = task.solver.denoiser if isinstance(task.solver.denoiser, TrainableDenoiser) else None
 
     def parts(self) -> dict[str, nn.Module | Optimizer]:
         """What a checkpoint holds."""
         modules = {"actor": self.actor, "critic": self.critic, "target": self.target_critic, "replay": self.replay}
-        return {**modules, **{f"{name}_optimiser": optimiser for name, optimiser in self.optimisers.items()}}
+        optimisers = {f"{name}_optimiser": optimiser for name, optimiser in self.optimisers.items()}
+        return {**modules, **optimisers, **(self.tuned.parts() if self.tuned else {})}
 
     @torch.no_grad()
     def prepare(self, examples: Sequence[Examples], rng: Generator, *, new_actor: bool) -> None:
@@ -71,39 +74,56 @@ class Learner:
     @torch.no_grad()
     def collect(self, examples: Sequence[Examples], rng: Generator) -> dict[str, Tensor]:
         """Lines 3 to 9: play whole episodes, and keep every state from which a step can be taken."""
-        returns, psnr, iterations = [], [], []
+        steps: list[Step] = []
         for episodes in self._begin(examples):
             self.buffer.add(episodes)
             for step in self._unroll(episodes, None, rng):
                 self.buffer.add(batches.take(step.after, ~step.transitions.ended))
-                returns.append(step.transitions.reward)
-                psnr.append(self.task.psnr(step.after)[~step.goes_on])
-                iterations.append(step.after.progress.iterations[~step.goes_on])
-        totals = {"episodes/return": returns, "episodes/psnr": psnr, "episodes/iterations": iterations}
-        return {name: torch.cat(values).sum() / len(examples) for name, values in totals.items()}
+                steps.append(step)
+        return self._episode_means(steps, len(examples))
 
-    def update(self, rng: Generator, rate: float) -> dict[str, Tensor]:
-        """Lines 11 to 15: one gradient step, with the learning rates multiplied by `rate`."""
-        states = self.buffer.sample(self.settings.batch_size, rng)
-        model_based = self.settings.gradient is Gradient.model_based
-        with torch.set_grad_enabled(model_based):
-            windows = [self._unroll(batch, self.settings.window, rng) for batch in _joined(states)]
-            returns = [self._returns(window) for window in windows]
+    def update(self, rng: Generator, rate: float, examples: Sequence[Examples] = ()) -> dict[str, Tensor]:
+        """Lines 11 to 15: one gradient step, with the learning rates multiplied by `rate`.
+
+        It starts from states in the buffer, or from the beginning of the examples if there are any.
+        """
+        starts = self._begin(examples) if examples else _joined(self.buffer.sample(self.settings.batch_size, rng))
+        count, model_based = sum(map(len, starts)), self.settings.gradient is Gradient.model_based
+        windows, returns, through_solver = [], [], []
+        for batch in starts:
+            with torch.set_grad_enabled(model_based):
+                windows.append(self._unroll(batch, self.settings.window, rng))
+                returns.append(self._returns(windows[-1]))
+            if model_based:
+                through_solver.append(self._slopes(windows[-1], returns[-1][0], count))
         steps = [step for window in windows for step in window]
         views = torch.cat([step.transitions.view.detach() for step in steps])
         departure = self.actor.departure(self._observation(views))
         if model_based:
-            slopes = torch.cat([self._slopes(w, of_steps[0]) for w, of_steps in zip(windows, returns, strict=True)])
+            slopes = torch.cat(through_solver)
         else:
             noise = torch.cat([step.taken for step in steps]) - departure.detach()
             advantage = torch.cat([value for of_steps in returns for value in of_steps]) - self.target_critic(views)
             slopes = losses.model_free_slopes(noise / self.settings.action_noise, advantage)
         slopes = slopes - self.settings.pull * departure.detach()
         value = torch.cat([of_steps[0].detach() for of_steps in returns]).mean()
-        logs = self._descend("tuning", losses.tuning_loss(departure, slopes / len(states), value), rate)
+        logs = self._descend("tuning", losses.tuning_loss(departure, slopes / count, value), rate)
+        if self.tuned:
+            logs |= self.tuned.descend(rate)
+        if examples and self.settings.window is None:
+            logs |= self._episode_means(steps, count)
         for _ in range(self.settings.replays):
             logs |= self._update_values(rng, rate, stopping=self.actor.stops)
         return logs
+
+    @torch.no_grad()
+    def _episode_means(self, steps: list[Step], count: int) -> dict[str, Tensor]:
+        totals = {
+            "episodes/return": [step.transitions.reward for step in steps],
+            "episodes/psnr": [self.task.psnr(step.after)[~step.goes_on] for step in steps],
+            "episodes/iterations": [step.after.progress.iterations[~step.goes_on] for step in steps],
+        }
+        return {name: torch.cat(values).sum() / count for name, values in totals.items()}
 
     def _begin(self, examples: Sequence[Examples]) -> list[Episodes]:
         return [self.task.begin(batches.to_device(batch, self.device)) for batch in _joined(examples)]
@@ -123,7 +143,10 @@ class Learner:
             action = squash(self.task.actions.default(episodes.progress.problem), taken)
             after, reward, ended = self.task.transition(episodes, action)
             self.denoiser_passes += len(after) * self.task.rules.iterations_per_step * self.task.solver.denoiser_calls
-            next_view = critics_view(self.task, after)
+            with torch.set_grad_enabled(
+                torch.is_grad_enabled() and len(steps) + 1 == length
+            ):  # For the critic's slope.
+                next_view = critics_view(self.task, after)
             odds = self.actor.go_on_logit(self._observation(next_view)).detach()
             goes_on = ~ended & (self._tensor(rng.logistic(size=len(after))) < odds)
             steps.append(Step(positions, taken, Transitions(view, reward, next_view, ended), after, goes_on))
@@ -150,9 +173,12 @@ class Learner:
         """The target critic's value of the next state, which is zero once an episode has ended."""
         return torch.where(transitions.ended, 0, self.target_critic(transitions.next_view))
 
-    def _slopes(self, window: list[Step], returns: Tensor) -> Tensor:
-        """∇ₐQ for every action of the window, through the solver."""
-        slopes = torch.cat(torch.autograd.grad(returns.sum(), [step.taken for step in window]))
+    def _slopes(self, window: list[Step], returns: Tensor, count: int) -> Tensor:
+        """∇ₐQ for every action of the window, through the solver. The same pass gives a tuned denoiser its gradient."""
+        actions = [step.taken for step in window]
+        weights = list(self.tuned.module.parameters()) if self.tuned else []
+        torch.autograd.backward(-returns.sum() / count, inputs=[*actions, *weights])
+        slopes = -count * torch.cat([action.grad for action in actions])  # type: ignore[misc]
         owners = torch.cat([step.positions for step in window])
         return losses.limit_samples(slopes, owners, len(returns), self.settings.sample_gradient_limit)
 

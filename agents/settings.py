@@ -19,7 +19,8 @@ class AgentSettings:
 
     window: the steps that one gradient spans before the critic takes over; None spans the rest of the episode.
     episodes: new episodes in each round of training. updates: gradient steps that follow them.
-    batch_size: states drawn from the buffer for each gradient step. buffer_size: states that it holds.
+    batch_size: states drawn from the buffer for each gradient step. buffer_size: states that it holds;
+        with 0, each gradient step plays `batch_size` new episodes instead.
     replays: further updates of the critic and π₁ for each gradient step, on stored transitions, without the solver.
     replay_size, replay_batch_size: transitions stored, and drawn for each of those.
     exploration: the deviation of the noise added to π₂'s unbounded output while training. By default there
@@ -28,6 +29,7 @@ class AgentSettings:
     pull: the weight in dB of half the squared departure from the defaults. It keeps actions off their flat ends.
     sample_gradient_limit: the largest norm of one sample's gradient with respect to its actions.
     target_rate: how far the target critic moves towards the critic in each update.
+    denoiser_learning_rate: above 0, the denoiser is fine-tuned through the solver too, and saved in the policy.
     """
 
     gradient: Gradient = Gradient.model_based
@@ -50,10 +52,11 @@ class AgentSettings:
     stop_learning_rate: float = 1e-3
     critic_learning_rate: float = 2e-3
     target_rate: float = 0.1
+    denoiser_learning_rate: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if name in ("exploration", "temperature", "pull"):
+            if name in ("exploration", "temperature", "pull", "buffer_size", "denoiser_learning_rate"):
                 require(value is None or value >= 0, f"agent.{name} must not be negative, but is {value}")
             elif name not in ("gradient", "stops") and value is not None:
                 require(value > 0, f"agent.{name} must be positive, but is {value}")

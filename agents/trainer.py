@@ -1,5 +1,6 @@
 """Training a policy: data, validation and logging around the learner."""
 
+import copy
 import logging
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -15,15 +16,17 @@ from tfpnp.agents.learner import Learner
 from tfpnp.agents.settings import AgentSettings, Gradient
 from tfpnp.data.dataset import training_sets
 from tfpnp.data.settings import DataSettings
+from tfpnp.denoisers import LearnedDenoiser
+from tfpnp.denoisers.trainable import TrainableDenoiser
 from tfpnp.envs.task import Task
-from tfpnp.errors import require
+from tfpnp.errors import InputError, require
 from tfpnp.evaluation.figures import comparison_figure, schedule_figure
 from tfpnp.evaluation.scoring import Method, score_cases
 from tfpnp.hardware import choose_device
 from tfpnp.solvers import Solver, make_solver
 from tfpnp.training import checkpoints
 from tfpnp.training.run import RunSettings, Trainer, run
-from tfpnp.tuning.policy import FILE_NAME, Policy, load_policy, shipped_policy
+from tfpnp.tuning.policy import FILE_NAME, Fit, Policy, load_policy, shipped_policy
 from tfpnp.tuning.rules import Rules
 
 log = logging.getLogger(__name__)
@@ -67,6 +70,8 @@ class PolicyTrainer(Trainer):
             start = load_policy(settings.policy, chosen)
         denoiser = None if resumed and resumed.denoiser else settings.denoiser
         self.solver = (start.make_solver if start else make_solver)(chosen, denoiser)
+        if settings.agent.denoiser_learning_rate:
+            self.solver = _with_trainable_denoiser(self.solver, settings.agent, self.device)
         self.data, validation = training_sets(settings.data.suited_to(self.solver))
         self.validation = list(validation.cases(settings.validation_cases))
         log.info("Training on %d slices and validating on %d.", len(self.data.items), len(validation.items))
@@ -102,11 +107,13 @@ class PolicyTrainer(Trainer):
         self.learner.prepare([self.data.draw(rng) for _ in range(FIRST_EPISODES)], rng, new_actor=self.is_new)
 
     def step(self, step_in_epoch: int, rng: Generator, rate: float) -> dict[str, Tensor]:
-        logs = {}
+        agent, logs = self.settings.agent, {}
+        if not agent.buffer_size:
+            return self.learner.update(rng, rate, [self.data.draw(rng) for _ in range(agent.batch_size)])
         if step_in_epoch == 0:
             self.learner.buffer.clear()  # So checkpoints need no solver states, which would be stale by now anyway.
-        if step_in_epoch % self.settings.agent.updates == 0:
-            logs = self.learner.collect([self.data.draw(rng) for _ in range(self.settings.agent.episodes)], rng)
+        if step_in_epoch % agent.updates == 0:
+            logs = self.learner.collect([self.data.draw(rng) for _ in range(agent.episodes)], rng)
         return logs | self.learner.update(rng, rate)
 
     def denoiser_passes(self) -> int:
@@ -114,6 +121,7 @@ class PolicyTrainer(Trainer):
         return passes
 
     def validate(self, writer: SummaryWriter, step: int) -> float:
+        self.policy.fit = Fit.of(self.solver)  # A denoiser that is being tuned has changed.
         scores = score_cases(Method("learned", self.solver, lambda case: self.policy), self.validation, self.device)
         means = {name: np.mean([getattr(s, name) for s in scores]) for name in ("psnr", "ssim", "iterations")}
         for name, mean in means.items():
@@ -126,6 +134,16 @@ class PolicyTrainer(Trainer):
 
     def save_best(self, folder: Path) -> None:
         self.policy.save(folder / FILE_NAME)
+
+
+def _with_trainable_denoiser(solver: Solver, agent: AgentSettings, device: torch.device) -> Solver:
+    """A copy, so that the caller's solver and its weights stay as they are."""
+    require(agent.gradient is Gradient.model_based, "fine-tuning the denoiser needs agent.gradient=model_based")
+    if not (isinstance(solver.denoiser, LearnedDenoiser) and solver.denoiser_calls):
+        raise InputError(f"agent.denoiser_learning_rate is set, but {solver.name} calls no network that can be trained")
+    network, solver = copy.deepcopy(solver.denoiser.network()), copy.copy(solver)
+    solver.denoiser = TrainableDenoiser(network, device, agent.denoiser_learning_rate)
+    return solver
 
 
 def _difference(start: Policy, new: Policy) -> str:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tfpnp.calibration.finishing import Finishing
-from tfpnp.data.examples import Examples
+from tfpnp.data.examples import Examples, psnr
 from tfpnp.solvers import Solver
 from tfpnp.tuning.progress import Progress, advance, begin
 from tfpnp.tuning.rules import Rules
@@ -14,12 +14,13 @@ from tfpnp.tuning.rules import Rules
 
 @dataclass(frozen=True)
 class Episodes:
-    """Reconstructions under way, with the true images that reward them."""
+    """Reconstructions under way, with the true images that reward them. magnitude: the image as it is scored."""
 
     progress: Progress
     truth: Tensor
     peak: Tensor
     finishing: Finishing | None
+    magnitude: Tensor
 
     def __len__(self) -> int:
         return len(self.progress)
@@ -39,16 +40,15 @@ class Task:
         self.solver, self.rules, self.actions = solver, rules, rules.actions(solver)
 
     def begin(self, examples: Examples) -> Episodes:
-        return Episodes(begin(self.solver, examples.problem), examples.truth, examples.peak, examples.finishing)
+        progress = begin(self.solver, examples.problem)
+        magnitude = examples.magnitude(self.solver.image(progress.state))
+        return Episodes(progress, examples.truth, examples.peak, examples.finishing, magnitude)
 
     def observe(self, episodes: Episodes) -> Tensor:
         return self.rules.observe(self.solver, episodes.progress)
 
-    def image(self, episodes: Episodes) -> Tensor:
-        return self.solver.image(episodes.progress.state)
-
     def psnr(self, episodes: Episodes) -> Tensor:
-        return episodes.examples.psnr(self.image(episodes))
+        return psnr(episodes.magnitude, episodes.truth, episodes.peak)
 
     def transition(self, episodes: Episodes, action: Tensor) -> tuple[Episodes, Tensor, Tensor]:
         """One step with a (batch, size) action: the new episodes, the reward, and which have ended.
@@ -57,6 +57,7 @@ class Task:
         are terminal.
         """
         progress = advance(self.solver, episodes.progress, self.actions.decode(action), self.rules.iterations_per_step)
-        after = replace(episodes, progress=progress)
+        magnitude = episodes.examples.magnitude(self.solver.image(progress.state))
+        after = replace(episodes, progress=progress, magnitude=magnitude)
         reward = self.psnr(after) - self.psnr(episodes) - self.rules.step_penalty
         return after, reward, torch.logical_or(progress.finished, progress.iterations >= self.rules.max_iterations)

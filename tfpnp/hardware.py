@@ -8,6 +8,10 @@ import torch
 
 from tfpnp.errors import InputError
 
+# glibc hands large blocks back to the system as they are freed, and faulting them in again costs as much as a coil
+# FFT. Once it has freed one this large, it keeps smaller ones for reuse. The block is never touched.
+torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
 
 def choose_device(name: str | torch.device | None) -> torch.device:
     """The named device, or CUDA where there is one."""

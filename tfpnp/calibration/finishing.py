@@ -14,6 +14,8 @@ from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
 
 WINDOW = 9
+HARMLESS_RATIO = 20.0  # Of the energy that the solver filled in to that of the measured noise.
+AIR = 2.0  # Times the noise level.
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,10 @@ class Finishing:
         assert isinstance(operator, CartesianOperator)
         coil_images = operator.expand(image)
         if not problem.real:
-            predicted = fft(coil_images)
             untouched = (image == problem.zero_filled).flatten(1).all(1).view(-1, 1, 1, 1)
-            restored = predicted + _missed_signal(problem, operator.mask, predicted)
-            coil_images = ifft(torch.where(untouched, problem.measurements, restored))
+            coil_images = _with_samples_put_back(problem, operator.mask, coil_images)
+            if untouched.any():
+                coil_images = torch.where(untouched, ifft(problem.measurements), coil_images)
         combined = self.framing.apply(operator.combine(coil_images)[:, 0].detach())
         return self.magnitude(coil_images) * torch.where(combined == 0, 1, combined.sgn())
 
@@ -44,15 +46,23 @@ class Finishing:
         return root_sum_of_squares(mix(self.unmixing, self.framing.apply(coil_images)))
 
 
-def _missed_signal(problem: Problem, mask: Tensor, predicted: Tensor) -> Tensor:
-    """What the image leaves unexplained in the measurements, so far as that is more than noise.
+def _with_samples_put_back(problem: Problem, mask: Tensor, coil_images: Tensor) -> Tensor:
+    """The last data step: add what the image leaves unexplained in the measurements.
 
-    It is signal that the maps cannot express or the denoiser took away. Each coil's residual gets the Wiener weight
-    of its neighbourhood in k-space, so noise alone is left out.
+    Some of that is signal that the maps cannot express or the denoiser took away. It is found by the Wiener weight of
+    each neighbourhood in k-space, and always goes back. The rest is noise and faint texture. It goes back as far as
+    it is small beside what the solver had to guess, and not into air, where it would only make a haze.
     """
+    predicted, variance = fft(coil_images), problem.noise_std**2
     residual = problem.measurements - mask * predicted
-    energy, count = _local_mean(power(residual.detach())), _local_mean(mask.expand_as(residual[:, :1]))
-    return residual * (1 - 2 * problem.noise_std**2 * count / (energy + 1e-20)).clamp_min(0)
+    with torch.no_grad():
+        sampled = mask.expand_as(residual[:, :1])
+        signal = (1 - 2 * variance * _local_mean(sampled) / (_local_mean(power(residual)) + 1e-20)).clamp_min(0)
+        guessed = (power(predicted) * (1 - mask)).sum((1, 2, 3), keepdim=True)
+        ratio = guessed / (2 * variance * sampled.sum((2, 3), keepdim=True) + 1e-20)
+        brightness = power(coil_images).sum(1, keepdim=True)
+        share = brightness / (brightness + AIR**2 * variance + 1e-20) / (1 + (HARMLESS_RATIO / ratio) ** 2)
+    return coil_images + ifft(signal * residual) + share * ifft((1 - signal) * residual)
 
 
 def _local_mean(values: Tensor) -> Tensor:

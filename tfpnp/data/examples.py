@@ -35,9 +35,12 @@ class Examples:
         return self.finishing.image(self.problem, image).abs() if self.finishing else root_sum_of_squares(image)
 
     def psnr(self, image: Tensor) -> Tensor:
-        """(batch,) in dB, differentiable, and at most 120."""
-        error = (self.magnitude(image) - self.truth).square().mean((1, 2))
-        return -10 * torch.log10(error / self.peak**2 + 1e-12)
+        return psnr(self.magnitude(image), self.truth, self.peak)
+
+
+def psnr(magnitude: Tensor, truth: Tensor, peak: Tensor) -> Tensor:
+    """(batch,) in dB, differentiable, and at most 120."""
+    return -10 * torch.log10((magnitude - truth).square().mean((1, 2)) / peak**2 + 1e-12)
 
 
 def in_batches(examples: Sequence[Examples], device: torch.device) -> Iterator[tuple[list[int], Examples]]:

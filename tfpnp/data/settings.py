@@ -17,6 +17,8 @@ class DataSettings:
     acceleration, noise: [lowest, highest], drawn log-uniformly. Noise is a share of the image's peak.
     snr: in dB, the measured samples' mean power over the noise's. It replaces `noise`, and is added to raw scans.
     coils: the numbers of coils to simulate.
+    truncation: images are shrunk by a factor of up to this by cutting their k-space, which makes them sharp and ring.
+    outline_share: the share of training images that are given a rounded outline with air around it.
     real_share: the share of problems whose image is real and known to be.
     rough_share: the share of simulated problems with the sharpness, texture and uneven phase of raw images.
     calibrated_share: the share of simulated problems whose maps and noise level are estimated, as for a scan.
@@ -35,6 +37,8 @@ class DataSettings:
     coils: list[int] = field(default_factory=lambda: [1, 8])
     noise: list[float] = field(default_factory=lambda: [0.003, 0.05])
     snr: float | None = None
+    truncation: float = 1.0
+    outline_share: float = 0.0
     real_share: float = 0.0
     rough_share: float = 0.0
     calibrated_share: float = 0.0
@@ -54,7 +58,8 @@ class DataSettings:
         for name, value in vars(self).items():
             if name.endswith("_share"):
                 require(0 <= value <= 1, f"data.{name} must be between 0 and 1, but is {value}")
-        require(self.noise_error >= 1, f"data.noise_error must be at least 1, but is {self.noise_error}")
+        for name, factor in (("noise_error", self.noise_error), ("truncation", self.truncation)):
+            require(1 <= factor < math.inf, f"data.{name} must be at least 1, but is {factor}")
         require(self.snr is None or math.isfinite(self.snr), f"data.snr must be finite, but is {self.snr}")
 
     def suited_to(self, solver: Solver) -> "DataSettings":

@@ -16,7 +16,16 @@ from tfpnp.data.settings import DataSettings
 from tfpnp.physics.framing import Framing
 from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.simulation import coil_maps, complex_noise, noise_for_snr, roughen, smooth_field, smooth_phase
+from tfpnp.physics.simulation import (
+    coil_maps,
+    complex_noise,
+    noise_for_snr,
+    outline,
+    roughen,
+    smooth_field,
+    smooth_phase,
+    truncate,
+)
 
 
 @dataclass(frozen=True)
@@ -26,12 +35,8 @@ class ImageItem(Item):
     image: Tensor
 
     def measure(self, conditions: Conditions, settings: DataSettings, rng: Generator, *, training: bool) -> Examples:
-        image = vary(self.image, settings.crop, rng) if training else self.image
-        shape = (image.shape[0], image.shape[1])
-        if not (conditions.real or image.is_complex()):
-            image = image * smooth_phase(shape, rng)
-        if happens(settings.rough_share, rng):
-            image = roughen(image, rng)
+        image = self._imaged(conditions.real, settings, rng, training)
+        shape, finishing = (image.shape[0], image.shape[1]), None
         truth = image.abs()
         image = truth.to(torch.complex64) if conditions.real else image
         maps = coil_maps(shape, conditions.coils, rng)[None, None] if conditions.coils > 1 else None
@@ -47,12 +52,27 @@ class ImageItem(Item):
             (found,) = calibrate(Measured(kspace, mask[0, 0].bool(), Framing.whole(shape)), real=conditions.real)
             # With masks of one shape, problems can share batches.
             problem = replace(found.problem, operator=replace(found.problem.operator, mask=mask))  # type: ignore[type-var]
+            finishing = found.finishing
         else:
             problem = Problem.normalised(operator, kspace, noise_std, real=conditions.real)
         if training and settings.noise_error > 1:
             problem = replace(problem, noise_std=problem.noise_std * settings.noise_error ** rng.uniform(-1, 1))
         exact = None if calibrated or training else image / problem.scale
-        return Examples(problem, truth / problem.scale[:, 0], 1 / problem.scale.flatten(), exact=exact)
+        return Examples(problem, truth / problem.scale[:, 0], 1 / problem.scale.flatten(), finishing, exact)
+
+    def _imaged(self, real: bool, settings: DataSettings, rng: Generator, training: bool) -> Tensor:
+        """The image that the scanner sees."""
+        factor = rng.uniform(1, settings.truncation) if settings.truncation > 1 else 1
+        image = vary(self.image, settings.crop and round(settings.crop * factor), rng) if training else self.image
+        shape = (image.shape[0], image.shape[1])
+        if training and happens(settings.outline_share, rng):
+            image = image * outline(shape, rng)
+            image = image / image.abs().max()
+        if not (real or image.is_complex()):
+            image = image * smooth_phase(shape, rng)
+        if happens(settings.rough_share, rng):
+            image = roughen(image, rng)
+        return image if factor == 1 else truncate(image, tuple(round(side / factor) for side in shape))
 
 
 def vary(image: Tensor, crop: int | None, rng: Generator) -> Tensor:

@@ -1,5 +1,6 @@
 """Training a denoising network on noisy crops."""
 
+import copy
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
-from torch.optim import Adam, Muon, Optimizer
+from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 
 from tfpnp.data.dataset import Dataset, training_sets
@@ -17,12 +18,12 @@ from tfpnp.data.simulated import ImageItem, fit, happens, vary
 from tfpnp.denoisers import Noise, load_denoiser
 from tfpnp.denoisers.learned import FILE_NAME, LearnedDenoiser
 from tfpnp.denoisers.networks import Network, make_network
+from tfpnp.denoisers.trainable import TrainableDenoiser
 from tfpnp.errors import InputError, require
-from tfpnp.hardware import choose_device, convolution_dtype
+from tfpnp.hardware import choose_device
 from tfpnp.physics.algebra import power
 from tfpnp.physics.simulation import complex_noise, roughen, smooth_phase
 from tfpnp.physics.wavelets import HAAR
-from tfpnp.training.optimisation import safe_step
 from tfpnp.training.run import RunSettings, Trainer, run
 
 
@@ -61,36 +62,25 @@ def train_denoiser(settings: DenoiserTraining, folder: Path) -> float:
 
 
 class DenoiserTrainer(Trainer):
-    """Minimises each image's log squared error, with Muon on the inner layers and Adam on the first and last."""
+    """Minimises each image's log squared error."""
 
     def __init__(self, settings: DenoiserTraining) -> None:
         self.settings, self.device, self._passes = settings, choose_device(settings.device), 0
         self.data, validation = training_sets(settings.data)
         self.validation = self._batch(validation, settings.validation_cases, np.random.default_rng(0))
         torch.manual_seed(settings.seed)
-        self.network = _first_network(settings)
-        self.network.to(self.device, torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        outer = [self.network.head.weight, self.network.tail.weight]
-        self.inner = [weight for weight in self.network.parameters() if all(weight is not w for w in outer)]
-        # Muon takes matrices, so it is given views of the kernels' own memory.
-        self.matrices = [_matrix(weight.detach()) for weight in self.inner]
-        self.adam = Adam(outer, settings.learning_rate / 2.5, betas=(0.9, 0.99))
-        self.muon = Muon(self.matrices, settings.learning_rate, settings.weight_decay, adjust_lr_fn="match_rms_adamw")
+        network = _first_network(settings)
+        self.denoiser = TrainableDenoiser(network, self.device, settings.learning_rate, settings.weight_decay)
 
     def parts(self) -> dict[str, nn.Module | Optimizer]:
-        return {"network": self.network, "adam": self.adam, "muon": self.muon}
+        return self.denoiser.parts()
 
     def step(self, step_in_epoch: int, rng: Generator, rate: float) -> dict[str, Tensor]:
-        clean, *inputs = self._batch(self.data, self.settings.batch_size, rng)
-        loss = -_psnr(self._denoise(*inputs), clean).mean()
-        self.network.zero_grad()
+        clean, noisy, noise_std, draw = self._batch(self.data, self.settings.batch_size, rng)
+        loss = -_psnr(self.denoiser(noisy, Noise(noise_std), draw), clean).mean()
         loss.backward()
-        for matrix, weight in zip(self.matrices, self.inner, strict=True):
-            assert weight.grad is not None
-            matrix.grad = _matrix(weight.grad)
         self._passes += len(clean)
-        norms = {"gradient_norms/outer": safe_step(self.adam, rate), "gradient_norms/inner": safe_step(self.muon, rate)}
-        return {"losses/negative_psnr": loss.detach(), **norms}
+        return {"losses/negative_psnr": loss.detach(), **self.denoiser.descend(rate)}
 
     def denoiser_passes(self) -> int:
         passes, self._passes = self._passes, 0
@@ -98,18 +88,14 @@ class DenoiserTrainer(Trainer):
 
     @torch.no_grad()
     def validate(self, writer: SummaryWriter, step: int) -> float:
-        clean, noisy, *described = self.validation
-        denoised = self._denoise(noisy, *described)
+        clean, noisy, noise_std, draw = self.validation
+        denoised = self.denoiser(noisy, Noise(noise_std), draw)
         rows = [torch.cat(list(images[:6, 0].abs()), 1) for images in (noisy, denoised, clean)]
         writer.add_image("validation/noisy_denoised_clean", torch.cat(rows).clamp(0, 1), step, dataformats="HW")
         return float(_psnr(denoised, clean).mean())
 
     def save_best(self, folder: Path) -> None:
-        LearnedDenoiser(self.network.architecture, self.network.state_dict()).save(folder / FILE_NAME)
-
-    def _denoise(self, noisy: Tensor, noise_std: Tensor, draw: Tensor) -> Tensor:
-        with torch.autocast(self.device.type, torch.bfloat16, convolution_dtype(self.device) == torch.bfloat16):
-            return self.network(noisy, Noise(noise_std), draw)
+        self.denoiser.save(folder / FILE_NAME)
 
     def _batch(self, data: Dataset, count: int, rng: Generator) -> list[Tensor]:
         """Clean crops, noisy crops, the noise's deviation in each subband, and white noise for a side channel."""
@@ -133,7 +119,8 @@ def _first_network(settings: DenoiserTraining) -> Network:
     if not isinstance(denoiser, LearnedDenoiser):
         raise InputError(f"denoiser {settings.denoiser} has no weights to train")
     side_channel = settings.side_channel or denoiser.architecture.get("side_channel", False)
-    return LearnedDenoiser(denoiser.architecture | {"side_channel": side_channel}, denoiser.weights).network()
+    weights = copy.deepcopy(denoiser.weights)
+    return LearnedDenoiser(denoiser.architecture | {"side_channel": side_channel}, weights).network()
 
 
 def _clean_crop(data: Dataset, real: bool, rng: Generator) -> Tensor:
@@ -150,7 +137,3 @@ def _clean_crop(data: Dataset, real: bool, rng: Generator) -> Tensor:
 
 def _psnr(image: Tensor, clean: Tensor) -> Tensor:
     return -10 * torch.log10(power(image - clean).mean((1, 2, 3)) + 1e-10)
-
-
-def _matrix(kernel: Tensor) -> Tensor:
-    return kernel.permute(0, 2, 3, 1).flatten(1)

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from tfpnp.physics.algebra import power, root_sum_of_squares
-from tfpnp.physics.fourier import blur
+from tfpnp.physics.fourier import blur, fft, ifft, resize_centre
 
 
 def smooth_field(shape: tuple[int, int], knots: int, rng: Generator) -> Tensor:
@@ -27,17 +27,44 @@ def smooth_phase(shape: tuple[int, int], rng: Generator) -> Tensor:
 def roughen(image: Tensor, rng: Generator) -> Tensor:
     """A complex image with what stored images have lost, each in a random amount. The peak stays 1.
 
-    That is the detail that display filters removed, with its ringing, fine texture, and a phase that varies from
-    tissue to tissue (as fat's does) and from pixel to pixel.
+    That is the detail that display filters removed, fine texture, and a phase that is far from smooth in places:
+    bright tissue is turned and displaced as fat is, and thin structures are turned as vessels and boundaries are.
     """
-    magnitude = image.abs()
-    sharpened = magnitude + rng.uniform(0, 2) * (magnitude - blur(magnitude, 0.7).real)
-    grain = blur(complex_noise(tuple(image.shape), rng), rng.uniform(0.3, 1.0))
-    grain = 1 + rng.uniform(0, 0.08) * grain / grain.real.std()
-    region = smooth_field((image.shape[0], image.shape[1]), 6, rng)
-    tissue = torch.sigmoid(12 * (magnitude + 0.2 * region - rng.uniform(0.3, 0.8)))
-    rough = image.sgn() * sharpened * grain * torch.exp(1j * rng.uniform(-1.5, 1.5) * tissue)
+    magnitude, shape = image.abs(), (image.shape[0], image.shape[1])
+
+    def patches() -> Tensor:
+        return torch.sigmoid(3 * smooth_field(shape, 5, rng) + rng.uniform(-3, 2))
+
+    def turned(angle: Tensor) -> Tensor:
+        return torch.complex(angle.cos(), angle.sin())
+
+    sharp = magnitude + rng.uniform(0, 2) * (magnitude - blur(magnitude, 0.7).real)
+    grain = blur(complex_noise(shape, rng), rng.uniform(0.3, 1.2))
+    grain = 1 + rng.uniform(0, 0.1) * rng.random() * grain / grain.real.std()
+    surroundings = blur(magnitude, rng.uniform(1.5, 5)).real
+    contrast = (blur(magnitude, 0.7).real - surroundings) / (surroundings + 0.05)
+    threshold = rng.uniform(0.3, 0.9) + 0.15 * smooth_field(shape, 6, rng)
+    fat = sharp * torch.sigmoid(16 * (magnitude + rng.uniform(0, 0.6) * contrast - threshold))
+    moved = fat.roll(int(rng.integers(-2, 3)) * int(rng.random() < 0.5), int(rng.integers(2)))
+    tissue = sharp - fat + moved * turned(rng.normal(0, 1.2) * (1 + 0.3 * smooth_field(shape, 4, rng)))
+    local = rng.normal(0, 1) * patches() * contrast * contrast.abs().sqrt()
+    local += 0.3 * rng.random() ** 4 * patches() ** 2 * smooth_field(shape, max(shape) // 6 + 2, rng)
+    rough = turned(image.angle() + local) * tissue * grain
     return rough / rough.abs().max()
+
+
+def truncate(image: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """The image from the centre of its k-space, with the ringing that a scanner gives it. The peak stays 1."""
+    coarse = ifft(resize_centre(fft(image), shape))
+    return coarse / coarse.abs().max()
+
+
+def outline(shape: tuple[int, int], rng: Generator) -> Tensor:
+    """1 inside an uneven rounded shape that leaves some air at the edges, as a body does, and 0 outside it."""
+    rows, columns = (torch.linspace(-1, 1, side).abs() / rng.uniform(0.8, 0.97) for side in shape)
+    exponent = rng.uniform(2, 5)
+    radius = (rows[:, None] ** exponent + columns**exponent) ** (1 / exponent) + 0.04 * smooth_field(shape, 6, rng)
+    return torch.sigmoid((1 - radius) * min(shape) * rng.uniform(0.5, 1.5)).clamp_min(1e-4)
 
 
 def coil_maps(shape: tuple[int, int], coils: int, rng: Generator) -> Tensor:
