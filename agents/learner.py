@@ -10,7 +10,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 
-from tfpnp import batches
+from tfpnp import batches, ranks
 from tfpnp.agents import losses
 from tfpnp.agents.buffers import Replay, StateBuffer, Transitions
 from tfpnp.agents.critic import Critic, critics_view
@@ -18,7 +18,7 @@ from tfpnp.agents.settings import AgentSettings, Gradient
 from tfpnp.data.examples import Examples
 from tfpnp.denoisers.trainable import TrainableDenoiser
 from tfpnp.envs.task import Episodes, Task
-from tfpnp.training.optimisation import safe_step
+from tfpnp.training.optimisation import joint_step
 from tfpnp.tuning.actor import Actor, squash
 
 WARM_UP = 20  # The critic first gets the replays of this many gradient steps.
@@ -63,6 +63,7 @@ class Learner:
         """From some first episodes, scale the networks' inputs and give the critic a start."""
         steps = [step for batch in self._begin(examples) for step in self._unroll(batch, None, rng)]
         views = torch.cat([view for step in steps for view in (step.transitions.view, step.transitions.next_view)])
+        views = torch.cat(ranks.gather(views.cpu())).to(self.device)
         self.critic.standardise.fit(views)
         self.target_critic.standardise.fit(views)
         if new_actor:
@@ -70,6 +71,11 @@ class Learner:
         with torch.enable_grad():
             for _ in range(WARM_UP * self.settings.replays):
                 self._update_values(rng, 1.0, stopping=False)
+
+    def begin_epoch(self) -> None:
+        """Keep only what a checkpoint holds: no solver states, which are stale anyway, and the first rank's replay."""
+        self.buffer.clear()
+        self.replay.load_state_dict(ranks.gather({k: v.cpu() for k, v in self.replay.state_dict().items()})[0])
 
     @torch.no_grad()
     def collect(self, examples: Sequence[Examples], rng: Generator) -> dict[str, Tensor]:
@@ -199,7 +205,7 @@ class Learner:
         optimiser = self.optimisers[name]
         optimiser.zero_grad()
         loss.backward()
-        return {f"losses/{name}": loss.detach(), f"gradient_norms/{name}": safe_step(optimiser, rate)}
+        return {f"losses/{name}": loss.detach(), f"gradient_norms/{name}": joint_step(optimiser, rate)}
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=self.device)

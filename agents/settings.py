@@ -1,9 +1,12 @@
-"""The agent's settings."""
+"""The settings of the agent and of its training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
+from tfpnp.data.settings import DataSettings
 from tfpnp.errors import require
+from tfpnp.training.settings import RunSettings
+from tfpnp.tuning.rules import Rules
 
 
 class Gradient(StrEnum):
@@ -70,3 +73,20 @@ class AgentSettings:
     @property
     def action_noise(self) -> float:
         return 0.08 * (self.gradient is Gradient.model_free) if self.exploration is None else self.exploration
+
+
+@dataclass
+class PolicyTraining(RunSettings):
+    """policy: a file or run folder to fine-tune, or `shipped`, or `new`.
+
+    By default, training on raw scans starts from the shipped policy where that fits the run, and any other is new.
+    """
+
+    steps: int = 180
+    validate_every: int = 30
+    solver: str = "admm"
+    denoiser: str | None = None
+    policy: str | None = None
+    data: DataSettings = field(default_factory=lambda: DataSettings(crop=96))
+    rules: Rules = field(default_factory=lambda: Rules(further_actions=True))
+    agent: AgentSettings = field(default_factory=AgentSettings)

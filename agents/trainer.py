@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +13,8 @@ from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 
 from tfpnp.agents.learner import Learner
-from tfpnp.agents.settings import AgentSettings, Gradient
+from tfpnp.agents.settings import AgentSettings, Gradient, PolicyTraining
 from tfpnp.data.dataset import training_sets
-from tfpnp.data.settings import DataSettings
 from tfpnp.denoisers import LearnedDenoiser
 from tfpnp.denoisers.trainable import TrainableDenoiser
 from tfpnp.envs.task import Task
@@ -25,30 +24,13 @@ from tfpnp.evaluation.scoring import Method, score_cases
 from tfpnp.hardware import choose_device
 from tfpnp.solvers import Solver, make_solver
 from tfpnp.training import checkpoints
-from tfpnp.training.run import RunSettings, Trainer, run
-from tfpnp.tuning.policy import FILE_NAME, Fit, Policy, load_policy, shipped_policy
-from tfpnp.tuning.rules import Rules
+from tfpnp.training.run import Trainer, run
+from tfpnp.tuning.policy import FILE_NAME, Fit, Policy
+from tfpnp.tuning.shipped import load_policy, shipped_policy
 
 log = logging.getLogger(__name__)
 
 FIRST_EPISODES = 16
-
-
-@dataclass
-class PolicyTraining(RunSettings):
-    """policy: a file or run folder to fine-tune, or `shipped`, or `new`.
-
-    By default, training on raw scans starts from the shipped policy where that fits the run, and any other is new.
-    """
-
-    steps: int = 180
-    validate_every: int = 30
-    solver: str = "admm"
-    denoiser: str | None = None
-    policy: str | None = None
-    data: DataSettings = field(default_factory=lambda: DataSettings(crop=96))
-    rules: Rules = field(default_factory=lambda: Rules(further_actions=True))
-    agent: AgentSettings = field(default_factory=AgentSettings)
 
 
 def train_policy(settings: PolicyTraining, folder: Path, solver: Solver | None = None) -> float:
@@ -67,12 +49,16 @@ class PolicyTrainer(Trainer):
         self.settings, self.device = settings, choose_device(settings.device)
         chosen, start = solver or settings.solver, resumed
         if not resumed and settings.policy and settings.policy != "new":
-            start = load_policy(settings.policy, chosen)
+            start = load_policy(settings.policy, chosen, settings.denoiser)
         denoiser = None if resumed and resumed.denoiser else settings.denoiser
         self.solver = (start.make_solver if start else make_solver)(chosen, denoiser)
+        self.data, validation = training_sets(settings.data.suited_to(self.solver))
+        if not (resumed or settings.policy) and self.data.has_scans:
+            shipped = shipped_policy(chosen, denoiser)
+            if shipped and not _difference(shipped, settings):
+                start, self.solver = shipped, shipped.make_solver(chosen, denoiser)
         if settings.agent.denoiser_learning_rate:
             self.solver = _with_trainable_denoiser(self.solver, settings.agent, self.device)
-        self.data, validation = training_sets(settings.data.suited_to(self.solver))
         self.validation = list(validation.cases(settings.validation_cases))
         log.info("Training on %d slices and validating on %d.", len(self.data.items), len(validation.items))
 
@@ -80,25 +66,24 @@ class PolicyTrainer(Trainer):
         seen = self.data.fingerprints | validation.fingerprints | (start.seen if start else set())
         agent = settings.agent
         self.policy = Policy.untrained(self.solver, settings.rules, width=agent.width, stops=agent.stops, seen=seen)
-        self.is_new = resumed is None and not self._take_over(start)
+        self.is_new = start is None
+        if start and not resumed:
+            self._take_over(start)
         if agent.gradient is Gradient.model_based and not self.solver.denoiser.differentiable:
             log.info("The denoiser has no gradient, so the parameters are learned by the model-free one.")
             agent = replace(agent, gradient=Gradient.model_free)
         self.learner = Learner(Task(self.solver, settings.rules), self.policy.actor, agent, self.device)
 
-    def _take_over(self, start: Policy | None) -> bool:
-        """Copy the weights of the policy to fine-tune, if there is one."""
-        if self.settings.policy is None and self.data.has_scans:
-            shipped = shipped_policy(self.solver.name)
-            if shipped and shipped.fit == self.policy.fit and not _difference(shipped, self.policy):
-                start = shipped
-        if start:
-            difference = _difference(start, self.policy)
-            require(not difference, f"the policy to fine-tune needs {difference}")
-            log.info("Fine-tuning %s.", self.settings.policy or "the shipped policy")
-            self.policy.actor.load_state_dict(start.actor.state_dict())
-            self.policy.seen |= start.seen
-        return start is not None
+    def _take_over(self, start: Policy) -> None:
+        """Copy the weights of the policy to fine-tune."""
+        difference = _difference(start, self.settings)
+        require(not difference, f"the policy to fine-tune needs {difference}")
+        require(
+            start.actions == self.policy.actions,
+            "the policy to fine-tune needs the parameters that its solver once had",
+        )
+        log.info("Fine-tuning %s.", self.settings.policy or "the shipped policy")
+        self.policy.actor.load_state_dict(start.actor.state_dict())
 
     def parts(self) -> dict[str, nn.Module | Optimizer]:
         return self.learner.parts()
@@ -108,10 +93,10 @@ class PolicyTrainer(Trainer):
 
     def step(self, step_in_epoch: int, rng: Generator, rate: float) -> dict[str, Tensor]:
         agent, logs = self.settings.agent, {}
+        if step_in_epoch == 0:
+            self.learner.begin_epoch()
         if not agent.buffer_size:
             return self.learner.update(rng, rate, [self.data.draw(rng) for _ in range(agent.batch_size)])
-        if step_in_epoch == 0:
-            self.learner.buffer.clear()  # So checkpoints need no solver states, which would be stale by now anyway.
         if step_in_epoch % agent.updates == 0:
             logs = self.learner.collect([self.data.draw(rng) for _ in range(agent.episodes)], rng)
         return logs | self.learner.update(rng, rate)
@@ -146,9 +131,8 @@ def _with_trainable_denoiser(solver: Solver, agent: AgentSettings, device: torch
     return solver
 
 
-def _difference(start: Policy, new: Policy) -> str:
-    """The settings that a run must change for the new policy to have the form of the one it starts from."""
-    own, other = asdict(start.rules), asdict(new.rules)
+def _difference(start: Policy, settings: PolicyTraining) -> str:
+    """The settings that a run must change for its policy to have the form of the one it starts from."""
+    own, other = asdict(start.rules), asdict(settings.rules)
     changes = [f"rules.{key}={value}" for key, value in own.items() if key != "step_penalty" and other[key] != value]
-    changes += [f"agent.width={start.actor.width}"] * (start.actor.width != new.actor.width)
-    return " ".join(changes) or ("" if start.actions == new.actions else "the parameters that its solver once had")
+    return " ".join(changes + [f"agent.width={start.actor.width}"] * (start.actor.width != settings.agent.width))

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from tfpnp.envs.task import Task
 from tfpnp.errors import require
-from tfpnp.tuning.observations import LIMIT
+from tfpnp.tuning.observations import LIMIT, observation_shape
 
 
 def observation_space(task: Task) -> spaces.Box:
-    return spaces.Box(-LIMIT, LIMIT, task.rules.observation.shape(task.solver), np.float32)
+    return spaces.Box(-LIMIT, LIMIT, observation_shape(task.solver, task.rules), np.float32)
 
 
 def action_space(task: Task, flat: bool) -> spaces.Space:

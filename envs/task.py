@@ -8,6 +8,8 @@ from torch import Tensor
 from tfpnp.calibration.finishing import Finishing
 from tfpnp.data.examples import Examples, psnr
 from tfpnp.solvers import Solver
+from tfpnp.tuning.actions import Actions
+from tfpnp.tuning.observations import observe
 from tfpnp.tuning.progress import Progress, advance, begin
 from tfpnp.tuning.rules import Rules
 
@@ -37,7 +39,7 @@ class Task:
     """
 
     def __init__(self, solver: Solver, rules: Rules) -> None:
-        self.solver, self.rules, self.actions = solver, rules, rules.actions(solver)
+        self.solver, self.rules, self.actions = solver, rules, Actions.of(solver, rules)
 
     def begin(self, examples: Examples) -> Episodes:
         progress = begin(self.solver, examples.problem)
@@ -45,7 +47,7 @@ class Task:
         return Episodes(progress, examples.truth, examples.peak, examples.finishing, magnitude)
 
     def observe(self, episodes: Episodes) -> Tensor:
-        return self.rules.observe(self.solver, episodes.progress)
+        return observe(self.solver, episodes.progress, self.rules)
 
     def psnr(self, episodes: Episodes) -> Tensor:
         return psnr(episodes.magnitude, episodes.truth, episodes.peak)

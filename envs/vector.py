@@ -49,7 +49,7 @@ class PnPVectorEnv(VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._episodes: dict[int, Episodes] = {}
-        self._observation = torch.zeros(num_envs, *self.task.rules.observation.shape(self.task.solver)).to(self.device)
+        self._observation = torch.zeros(num_envs, *self.single_observation_space.shape, device=self.device)
         self._psnr = torch.zeros(num_envs, device=self.device)
         self._iterations = torch.zeros(num_envs, dtype=torch.long, device=self.device)
         self._ended = torch.ones(num_envs, dtype=torch.bool, device=self.device)

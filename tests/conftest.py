@@ -66,3 +66,17 @@ def tiny_denoiser(tmp_path_factory):
     path = tmp_path_factory.mktemp("denoiser") / "tiny.safetensors"
     LearnedDenoiser(network.architecture, network.state_dict()).save(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def tiny(image_folder, tiny_denoiser):
+    """Overrides for a training run of a few seconds."""
+    data = [
+        f"data.path={image_folder}",
+        "data.size=32",
+        "data.crop=16",
+        "data.coils=[1,2]",
+        f"denoiser={tiny_denoiser}",
+    ]
+    agent = ["agent.width=8", "agent.batch_size=2", "agent.episodes=2", "agent.replays=1", "rules.max_steps=2"]
+    return [*data, *agent, "steps=2", "validate_every=6", "validation_cases=1", "device=cpu"]

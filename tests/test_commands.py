@@ -18,19 +18,6 @@ from tfpnp.commands import evaluate, train, train_denoiser
 from tfpnp.tuning.policy import Policy
 
 
-@pytest.fixture(scope="module")
-def tiny(image_folder, tiny_denoiser):
-    data = [
-        f"data.path={image_folder}",
-        "data.size=32",
-        "data.crop=16",
-        "data.coils=[1,2]",
-        f"denoiser={tiny_denoiser}",
-    ]
-    agent = ["agent.width=8", "agent.batch_size=2", "agent.episodes=2", "agent.replays=1", "rules.max_steps=2"]
-    return [*data, *agent, "steps=2", "validate_every=6", "validation_cases=1", "device=cpu"]
-
-
 @pytest.fixture
 def call(monkeypatch, tmp_path):
     def call(command, *arguments):
@@ -151,3 +138,10 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_is_not_saved(call, tiny, tm
     assert "losses/stopping became nan" in refusal(call, train, *tiny, "hydra.run.dir=run")
     assert state(tmp_path / "run")[0]["position"]["step"] == 0
     assert all(weight.isfinite().all() for weight in Policy.load(tmp_path / "run").actor.parameters())
+
+
+@pytest.mark.parametrize("command", ["reconstruct", "train", "train_denoiser", "evaluate"])
+def test_help_needs_no_torch(command):
+    program = f"import sys; sys.modules['torch'] = None; from tfpnp.commands.{command} import main; main()"
+    shown = subprocess.run([sys.executable, "-c", program, "--help"], capture_output=True, text=True, check=True)
+    assert "device" in shown.stdout

@@ -14,6 +14,7 @@ from tfpnp.data.files import load_items
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import InputError
 from tfpnp.io.images import read_images
+from tfpnp.physics.simulation import truncate
 
 
 def subjects(dataset):
@@ -107,3 +108,21 @@ def test_fixed_cases_repeat_and_cover_the_mix(small_data, rng):
     spread = Conditions.spread(DataSettings(), 36, rng)
     assert len({(c.mask, c.coils) for c in spread}) == 6
     assert np.histogram(np.log([c.noise for c in spread]), 3, np.log([0.003, 0.05]))[0].min() >= 9
+
+
+def test_truncated_crops_keep_their_size_and_get_air_around_them(small_data, rng):
+    settings = replace(small_data, crop=16, truncation=2.0, outline_share=1.0, rough_share=1.0, coils=[1])
+    outlined, plain = (
+        torch.cat([training_sets(replace(settings, outline_share=share))[0].draw(rng).truth for _ in range(12)])
+        for share in (1.0, 0.0)
+    )
+    assert outlined.shape == (12, 16, 16)
+    assert outlined[:, ::15, ::15].mean() < 0.3 * plain[:, ::15, ::15].mean()
+
+
+def test_truncation_makes_an_edge_ring():
+    edge = torch.zeros(64, 64, dtype=torch.complex64)
+    edge[:, 17:48] = 1
+    row = truncate(edge, (32, 32))[0].real
+    assert row.min() < -0.02
+    assert row[12:20].tolist() == pytest.approx([0.93] * 8, abs=0.07)

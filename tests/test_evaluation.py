@@ -13,6 +13,7 @@ from tfpnp import batches
 from tfpnp.evaluation.baselines import BASELINES
 from tfpnp.evaluation.comparison import evaluate
 from tfpnp.evaluation.constants import ConstantTuner
+from tfpnp.evaluation.descent import Descended
 from tfpnp.evaluation.metrics import mean_with_interval, ssim
 from tfpnp.evaluation.search import climb
 from tfpnp.evaluation.settings import Evaluation
@@ -98,9 +99,18 @@ def test_a_full_evaluation_keeps_names_as_text(small_data, image_folder, tiny_de
     assert all(len(values) == 2 for values in psnr.values())
     assert psnr["learned"] == pytest.approx(psnr["untuned_constant"], abs=0.01)  # The same measurements and actions.
     assert (psnr["oracle"] >= psnr["tuned_constant"] - 0.01).all()
-    assert {row["method"] for row in rows if row["sees_truth"] == "True"} == {"greedy", "oracle"}
+    assert {row["method"] for row in rows if row["sees_truth"] == "True"} == {"greedy", "oracle", "best_schedule"}
     assert {row["case"].split(" #")[0] for row in rows} == {"'=1+1, é.npy", "<script>$x^$[b].npy"}
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
     assert page.count("src=") == page.count('src="data:image/png') == 4
+
+
+def test_descent_lifts_a_schedule_past_the_best_constant(smoothing):
+    solver, example = Admm(smoothing), make_examples(1, coils=1)
+    policy = Policy.untrained(solver, Rules(max_steps=4, further_actions=True), width=4, stops=False)
+    controllers = [policy, Descended(solver, example, policy, 0), Descended(solver, example, policy)]
+    controllers.append(ConstantTuner(solver, 4, CPU).tune([example], tolerance=0))
+    start, unmoved, best, constant = (example.psnr(solve(solver, example.problem, c).image) for c in controllers)
+    assert start - 1e-4 <= unmoved < constant < best

@@ -122,3 +122,15 @@ def test_simulated_coils_have_unit_norm_and_differ(rng):
     maps = coil_maps((21, 30), 8, rng)
     assert relative_error(maps.abs().square().sum(0), torch.ones(21, 30)) < 1e-5
     assert torch.linalg.matrix_rank(maps.flatten(1), rtol=1e-2) == 8
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_the_normal_map_has_the_gradient_of_its_two_halves(real):
+    operator = make_examples(real=real).problem.operator
+    parts, weights = torch.randn(2, 1, 23, 18, 2, requires_grad=True), random_complex(2, 1, 23, 18)
+    image = parts[..., 0] + 0j if real else torch.view_as_complex(parts)
+    found, expected = (
+        torch.autograd.grad(dot(weights, mapped).square().sum(), parts, retain_graph=True)[0]
+        for mapped in (operator.normal(image), operator.adjoint(operator.forward(image)))
+    )
+    assert relative_error(found, expected) < 1e-5

@@ -17,7 +17,8 @@ from tfpnp.data.settings import DataSettings
 from tfpnp.errors import InputError
 from tfpnp.evaluation.comparison import evaluate
 from tfpnp.evaluation.settings import Evaluation
-from tfpnp.tuning.policy import Policy, shipped_policy
+from tfpnp.tuning.policy import Policy
+from tfpnp.tuning.shipped import shipped_policy
 
 
 def volume(shape, coils, seed):

@@ -14,7 +14,7 @@ from tfpnp.denoisers import load_denoiser
 from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
 from tfpnp.tuning.loop import solve
-from tfpnp.tuning.policy import choose_controller
+from tfpnp.tuning.shipped import choose_controller
 
 VERSIONS = sorted((ROOT / "tests" / "stored").iterdir())
 

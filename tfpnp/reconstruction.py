@@ -21,7 +21,7 @@ from tfpnp.io.scan import check_size
 from tfpnp.solvers import Solver
 from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.loop import solve
-from tfpnp.tuning.policy import choose_controller
+from tfpnp.tuning.shipped import choose_controller
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def reconstruct(
 
     parts = zip(stack, of_each(mask, "mask", 3), of_each(maps, "maps", 4), strict=True)
     slices = (measure(one, chosen, mask=its_mask, maps=its_maps, noise=noise_std) for one, its_mask, its_maps in parts)
-    results = list(reconstruct_slices(slices, *choose_controller(solver, denoiser, policy), real=real))
+    results = list(reconstruct_slices(slices, *choose_controller(solver, denoiser, policy, real=real), real=real))
 
     image = torch.stack([result.image for result in results]).to(samples.device, samples.dtype)
     image = image if several else image[0]

@@ -21,7 +21,7 @@ from tfpnp.io.images import read_mask
 from tfpnp.io.scan import Scan
 from tfpnp.io.writers import Volume, files_of, require_free, write_volume
 from tfpnp.reconstruction import Result, reconstruct_slices
-from tfpnp.tuning.policy import choose_controller
+from tfpnp.tuning.shipped import choose_controller
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ class FileReconstructor:
 
     def __init__(self, options: FileOptions) -> None:
         self.options, self.device = options, choose_device(options.device)
-        self.solver, self.controller = choose_controller(options.solver, options.denoiser, options.policy)
+        self.solver, self.controller = choose_controller(
+            options.solver, options.denoiser, options.policy, real=options.real
+        )
         self.mask = read_mask(options.mask) if options.mask else None
 
     def __call__(self, source: Path, output: Path) -> dict[str, Any]:

@@ -1,5 +1,5 @@
 # @package _global_
 # Adds the baselines that are slow to tune, and those that see the truth.
-baselines: [zero_filled, untuned_constant, decaying_schedule, tuned_constant, tuned_per_setting, greedy, oracle]
+baselines: [zero_filled, untuned_constant, decaying_schedule, tuned_constant, tuned_per_setting, greedy, oracle, best_schedule]
 validation_cases: 54
 diagnostics: true

@@ -1,1 +1,1 @@
-"""The command-line entry points."""
+"""The command-line entry points. They import torch only once the arguments are read, so `--help` is quick."""

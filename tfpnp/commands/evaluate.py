@@ -3,8 +3,6 @@
 from pathlib import Path
 
 from tfpnp.commands.jobs import launch
-from tfpnp.evaluation.comparison import evaluate
-from tfpnp.evaluation.report import print_table
 from tfpnp.evaluation.settings import Evaluation
 
 
@@ -13,6 +11,12 @@ def main() -> None:
 
 
 def _job(settings: Evaluation, folder: Path) -> None:
-    for results in evaluate(settings, folder):
-        print_table(results)
-    print(f"Report: {folder / 'report.html'}")
+    from tfpnp import ranks
+    from tfpnp.evaluation.comparison import evaluate
+    from tfpnp.evaluation.report import print_table
+
+    experiments = evaluate(settings, folder)
+    if ranks.is_first():
+        for results in experiments:
+            print_table(results)
+        print(f"Report: {folder / 'report.html'}")

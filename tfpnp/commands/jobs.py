@@ -18,8 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from tfpnp.commands.failure import clean_exit
-from tfpnp.errors import InputError
-from tfpnp.training.checkpoints import saved_settings
+from tfpnp.errors import InputError, require
 
 PATH_KEYS = ("data.path", "data.val_path", "policy", "denoiser", "hydra.run.dir")
 
@@ -33,11 +32,32 @@ def launch(name: str, schema: type, job: Callable[[Any, Path], float | None]) ->
         # Ending here spares a single run Hydra's own line about the failure. A sweep goes on to its other jobs.
         with nullcontext() if HydraConfig.get().mode is RunMode.MULTIRUN else _one_line_errors():
             typed = OmegaConf.merge(OmegaConf.structured(schema), OmegaConf.to_container(config))  # Refuses +unknown=1.
-            return job(OmegaConf.to_object(typed), Path(HydraConfig.get().runtime.output_dir))
+            return _on_every_rank(job, OmegaConf.to_object(typed))
 
     with _one_line_errors():
-        sys.argv[1:] = _overrides(sys.argv[1:])
+        sys.argv[1:] = _for_this_rank(name, _overrides(sys.argv[1:]))
         hydra.main("pkg://tfpnp.conf", name, version_base="1.3")(run)()
+
+
+def _on_every_rank(job: Callable[[Any, Path], float | None], settings: Any) -> float | None:
+    from tfpnp import ranks
+
+    with ranks.joined():
+        return job(settings, Path(ranks.gather(HydraConfig.get().runtime.output_dir)[0]))
+
+
+def _for_this_rank(name: str, overrides: list[str]) -> list[str]:
+    """Under torchrun, Hydra makes a folder and a log for the first rank only. A restart must find that folder again."""
+    launch_id = os.environ.get("TORCHELASTIC_RUN_ID")
+    if launch_id is None:
+        return overrides
+    require(not {"-m", "--multirun"} & set(overrides), "a sweep cannot run under torchrun; give it a Hydra launcher")
+    if os.environ["RANK"] != "0":
+        return [*overrides, "hydra.run.dir=.", "hydra.output_subdir=null", "hydra/job_logging=disabled"]
+    if os.environ["TORCHELASTIC_MAX_RESTARTS"] == "0" or any(o.startswith("hydra.run.dir=") for o in overrides):
+        return overrides
+    require(launch_id != "none", "with --max-restarts, give torchrun --standalone or --rdzv-id, or set hydra.run.dir")
+    return [*overrides, f"hydra.run.dir={_literal(f'outputs/{name}/{launch_id}')}"]
 
 
 @contextmanager
@@ -63,6 +83,8 @@ def _overrides(arguments: list[str]) -> list[str]:
         key, _, value = argument.partition("=")
         literal = Path(value).exists() or not (sweep or value in ("", "null") or value.startswith(("'", '"', "${")))
         if key == "resume":
+            from tfpnp.training.checkpoints import saved_settings
+
             saved = [f"hydra.run.dir={_literal(value)}", *_flatten(saved_settings(Path(value)))]
         else:
             given.append(f"{key}={_literal(value)}" if key in PATH_KEYS and literal else argument)

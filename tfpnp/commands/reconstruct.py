@@ -4,6 +4,7 @@ import argparse
 import sys
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from tqdm import tqdm
@@ -19,24 +20,30 @@ def main() -> None:
     arguments = vars(_parser().parse_args())
     source, output, suffix = (arguments.pop(name) for name in ("input", "output", "format"))
     with clean_exit(), warnings.catch_warnings():
+        from tfpnp import ranks
         from tfpnp.volumes import FileOptions, FileReconstructor
 
-        jobs = _plan(source, output, suffix)
-        reconstruct, failures = FileReconstructor(FileOptions(**arguments)), 0
-        for scan, image in tqdm(jobs, unit="file", disable=len(jobs) == 1):
-            warnings.simplefilter("default", RuntimeWarning)
-            warnings.showwarning = lambda message, *_, scan=scan: tqdm.write(f"warning: {scan}: {message}", sys.stderr)
-            try:
-                record = reconstruct(scan, image)
-            except (InputError, OSError, RuntimeError, MemoryError) as error:
-                require(source.is_dir(), one_line(error))
-                tqdm.write(
-                    f"error: {one_line(error) if str(scan) in str(error) else f'{scan}: {one_line(error)}'}", sys.stderr
-                )
-                failures += 1
-            else:
-                tqdm.write(f"{image}: {' × '.join(map(str, [*record['stack'].values(), *record['shape']]))}")
+        with ranks.joined():
+            jobs = ranks.gather(_plan(source, output, suffix))[0]  # No rank writes until all have looked.
+            reconstruct, own = FileReconstructor(FileOptions(**arguments)), ranks.own(jobs)
+            bar = tqdm(own, unit="file", disable=len(jobs) == 1 or not ranks.is_first())
+            written = [_attempt(reconstruct, scan, image, source.is_dir()) for scan, image in bar]
+            failures = sum(ranks.gather(written.count(False)))
         require(not failures, f"{failures} of {len(jobs)} files failed; the others were written to {output}")
+
+
+def _attempt(reconstruct: Callable[[Path, Path], dict], scan: Path, image: Path, go_on: bool) -> bool:
+    """Whether the image was written. A failure is printed if the other files are to go on, and raised if not."""
+    warnings.simplefilter("default", RuntimeWarning)
+    warnings.showwarning = lambda message, *_: tqdm.write(f"warning: {scan}: {message}", sys.stderr)
+    try:
+        record = reconstruct(scan, image)
+    except (InputError, OSError, RuntimeError, MemoryError) as error:
+        require(go_on, one_line(error))
+        tqdm.write(f"error: {'' if str(scan) in str(error) else f'{scan}: '}{one_line(error)}", sys.stderr)
+        return False
+    tqdm.write(f"{image}: {' × '.join(map(str, [*record['stack'].values(), *record['shape']]))}")
+    return True
 
 
 def _plan(source: Path, output: Path, suffix: str | None) -> list[tuple[Path, Path]]:

@@ -4,7 +4,7 @@ import logging
 import shlex
 from pathlib import Path
 
-from tfpnp.agents.trainer import PolicyTraining, train_policy
+from tfpnp.agents.settings import PolicyTraining
 from tfpnp.commands.jobs import command, launch
 
 log = logging.getLogger(__name__)
@@ -15,6 +15,8 @@ def main() -> None:
 
 
 def _job(settings: PolicyTraining, folder: Path) -> float:
+    from tfpnp.agents.trainer import train_policy
+
     log.info("Watch with: tensorboard --logdir %s", shlex.quote(str(folder)))
     log.info("If interrupted, go on with: %s", command("train", resume=folder))
     score = train_policy(settings, folder)

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from tfpnp.commands.jobs import command, launch
-from tfpnp.denoisers.training import DenoiserTraining, train_denoiser
+from tfpnp.training.settings import DenoiserTraining
 
 log = logging.getLogger(__name__)
 
@@ -14,6 +14,8 @@ def main() -> None:
 
 
 def _job(settings: DenoiserTraining, folder: Path) -> float:
+    from tfpnp.denoisers.training import train_denoiser
+
     log.info("If interrupted, go on with: %s", command("train_denoiser", resume=folder))
     score = train_denoiser(settings, folder)
     log.info("Best validation PSNR: %.2f dB. Train a policy for it: %s", score, command("train", denoiser=folder))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from tfpnp import ASSETS
+from tfpnp import ASSETS, ranks
 from tfpnp.data.conditions import Conditions, users_mask
 from tfpnp.data.examples import Examples
 from tfpnp.data.files import hold_out, load_items
@@ -29,6 +29,7 @@ class Case:
     """One named problem of a fixed set."""
 
     name: str
+    number: int
     item: Item
     conditions: Conditions
     example: Examples
@@ -62,12 +63,13 @@ class Dataset:
 
     def cases(self, count: int, seed: int = VALIDATION_SEED) -> Iterator[Case]:
         """A fixed set of problems that takes each slice equally often, made one at a time. Empty slices are skipped."""
-        return self._cases([[item] for item in self.items], count, seed)
+        return self._cases([[item] for item in self.items], count, seed, range(count))
 
     def test_cases(self, count: int | None, seed: int) -> tuple[int, Iterator[Case]]:
         """How many slices will come, and those. As in fastMRI, a raw volume is one case, with one mask for its slices.
 
         By default each image or volume is taken once, or more often until the mix of conditions is covered.
+        Under torchrun each rank gets its share of the cases.
         """
         grouped: dict[str, list[Item]] = {}
         for item in self.items:
@@ -77,22 +79,24 @@ class Dataset:
         fewest = 1 if fixed else len(self.settings.masks) * (2 if self.has_scans else 12)
         count = count or max(len(units), fewest)
         order = _order(len(units), count, np.random.default_rng(seed))
-        return sum(len(units[position]) for position in order), self._cases(units, count, seed)
+        numbers = ranks.own(range(count))
+        return sum(len(units[order[number]]) for number in numbers), self._cases(units, count, seed, numbers)
 
-    def _cases(self, units: list[list[Item]], count: int, seed: int) -> Iterator[Case]:
+    def _cases(self, units: list[list[Item]], count: int, seed: int, numbers: Sequence[int]) -> Iterator[Case]:
         rng = np.random.default_rng(seed)
         order, found = _order(len(units), count, rng), False
-        for number, conditions in enumerate(Conditions.spread(self.settings, count, rng)):
-            unit = units[order[number]]
+        spread = Conditions.spread(self.settings, count, rng)
+        for number in numbers:
+            unit, conditions = units[order[number]], spread[number]
             told = conditions if self.settings.snr is None else replace(conditions, noise=0.0)
             for item in unit:
                 if example := item.measure(
                     conditions, self.settings, np.random.default_rng([seed, number]), training=False
                 ):
                     name = item.volume if isinstance(item, RawItem) else item.name
-                    yield Case(f"{name} #{number}", item, item.actual(told), example)
+                    yield Case(f"{name} #{number}", number, item, item.actual(told), example)
                     found = True
-        require(found, f"all {count} slices drawn are empty; ask for more cases")
+        require(found or len(numbers) < count, f"all {count} slices drawn are empty; ask for more cases")
 
 
 def _order(units: int, count: int, rng: Generator) -> np.ndarray:

@@ -2,9 +2,12 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from tfpnp.errors import require
-from tfpnp.solvers import Solver
+
+if TYPE_CHECKING:
+    from tfpnp.solvers import Solver
 
 
 @dataclass
@@ -62,6 +65,6 @@ class DataSettings:
             require(1 <= factor < math.inf, f"data.{name} must be at least 1, but is {factor}")
         require(self.snr is None or math.isfinite(self.snr), f"data.snr must be finite, but is {self.snr}")
 
-    def suited_to(self, solver: Solver) -> "DataSettings":
+    def suited_to(self, solver: "Solver") -> "DataSettings":
         """For a solver that takes one coil, a mix that has such problems is narrowed to them."""
         return replace(self, coils=[1]) if solver.single_coil and 1 in self.coils else self

@@ -26,14 +26,10 @@ __all__ = [
 ]
 
 
-@cache
-def _shipped(name: str) -> LearnedDenoiser:
-    return LearnedDenoiser.load(ASSETS / "denoisers" / f"{name}.safetensors")
-
+_shipped = cache(LearnedDenoiser.load)
 
 DENOISERS: dict[str, Callable[[], Denoiser]] = {
-    "unet": partial(_shipped, "unet"),
-    "corr_corr": partial(_shipped, "corr_corr"),
+    **{path.stem: partial(_shipped, path) for path in sorted((ASSETS / "denoisers").glob("*.safetensors"))},
     "wavelet": WaveletThreshold,
     "soft_threshold": PixelThreshold,
     "tv": TotalVariation,

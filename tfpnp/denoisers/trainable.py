@@ -8,7 +8,7 @@ from tfpnp.denoisers.base import Noise
 from tfpnp.denoisers.learned import LearnedDenoiser
 from tfpnp.denoisers.networks import Network
 from tfpnp.hardware import convolution_dtype
-from tfpnp.training.optimisation import safe_step
+from tfpnp.training.optimisation import joint_step
 
 
 class TrainableDenoiser(LearnedDenoiser):
@@ -37,7 +37,7 @@ class TrainableDenoiser(LearnedDenoiser):
         for matrix, weight in zip(self._matrices, self._inner, strict=True):
             assert weight.grad is not None
             matrix.grad = _matrix(weight.grad)
-        norms = {"outer": safe_step(self._adam, rate), "inner": safe_step(self._muon, rate)}
+        norms = {"outer": joint_step(self._adam, rate), "inner": joint_step(self._muon, rate)}
         self.module.zero_grad()
         return {f"gradient_norms/{name}": norm for name, norm in norms.items()}
 

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,47 +12,18 @@ from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 
 from tfpnp.data.dataset import Dataset, training_sets
-from tfpnp.data.settings import DataSettings
 from tfpnp.data.simulated import ImageItem, fit, happens, vary
 from tfpnp.denoisers import Noise, load_denoiser
 from tfpnp.denoisers.learned import FILE_NAME, LearnedDenoiser
 from tfpnp.denoisers.networks import Network, make_network
 from tfpnp.denoisers.trainable import TrainableDenoiser
-from tfpnp.errors import InputError, require
+from tfpnp.errors import InputError
 from tfpnp.hardware import choose_device
 from tfpnp.physics.algebra import power
 from tfpnp.physics.simulation import complex_noise, roughen, smooth_phase
 from tfpnp.physics.wavelets import HAAR
-from tfpnp.training.run import RunSettings, Trainer, run
-
-
-@dataclass
-class DenoiserTraining(RunSettings):
-    """denoiser: weights to go on from, in their own architecture; by default a new `network` of `widths` and `blocks`.
-
-    side_channel: describe the noise as corr+corr does. Weights that took subband planes can be converted to that.
-    Of `data`, the paths, size, crop, noise, real_share and rough_share apply. Half of the noise is coloured by subband.
-    """
-
-    steps: int = 2500
-    validate_every: int = 250
-    denoiser: str | None = None
-    network: str = "unet"
-    side_channel: bool = False
-    widths: list[int] = field(default_factory=lambda: [48, 64, 96])
-    blocks: int = 1
-    batch_size: int = 16
-    learning_rate: float = 2.5e-3
-    weight_decay: float = 0.05
-    data: DataSettings = field(
-        default_factory=lambda: DataSettings(size=None, crop=64, noise=[0.005, 0.35], real_share=0.3)
-    )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        sizes = [*self.widths, self.blocks, self.batch_size, self.learning_rate, self.data.noise[0]]
-        require(self.widths and min(sizes) > 0, "widths, blocks, batch_size, learning_rate and noise must be positive")
-        require(self.data.crop, "data.crop must be set to train a denoiser")
+from tfpnp.training.run import Trainer, run
+from tfpnp.training.settings import DenoiserTraining
 
 
 def train_denoiser(settings: DenoiserTraining, folder: Path) -> float:

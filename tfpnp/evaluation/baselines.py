@@ -11,11 +11,14 @@ from tfpnp import batches
 from tfpnp.data.dataset import Case, Dataset
 from tfpnp.data.examples import Examples
 from tfpnp.evaluation.constants import ConstantTuner
+from tfpnp.evaluation.descent import Descended
 from tfpnp.evaluation.scoring import Method
 from tfpnp.evaluation.search import Lattice, Point, climb
 from tfpnp.solvers import Solver, make_solver
 from tfpnp.tuning.controllers import Controller, Schedule
+from tfpnp.tuning.policy import Policy
 from tfpnp.tuning.progress import Choices, Progress, advance
+from tfpnp.tuning.rules import Rules
 
 NOISE_BANDS = 3
 
@@ -23,8 +26,10 @@ NOISE_BANDS = 3
 class Baselines:
     """Builds the baselines of one solver, tuning them on validation data where they need it."""
 
-    def __init__(self, solver: Solver, validation: Dataset, cases: int, device: torch.device) -> None:
-        self.solver, self.dataset, self.count, self.device = solver, validation, cases, device
+    def __init__(
+        self, solver: Solver, validation: Dataset, cases: int, device: torch.device, policy: Policy | None = None
+    ) -> None:
+        self.solver, self.dataset, self.count, self.device, self.policy = solver, validation, cases, device, policy
         self.tuner = ConstantTuner(solver, solver.iterations, device)
 
     @cached_property
@@ -77,8 +82,21 @@ class Baselines:
         description = "The best constant and stop for each image. Denoiser calls and seconds leave out the search."
         return Method("oracle", self.solver, lambda c: self.tuner.tune([c.example], tolerance=0), description, True)
 
+    def best_schedule(self) -> Method | None:
+        if not (self.solver.parameters and self.solver.denoiser.differentiable):
+            return None
+        policy = self.policy or Policy.untrained(self.solver, Rules(further_actions=True), width=4, stops=False)
+
+        def controller(case: Case) -> Controller:
+            return Descended(self.solver, batches.to_device(case.example, self.device), policy)
+
+        description = (
+            "Each image's own schedule, by gradient descent. Denoiser calls and seconds leave out the descent."
+        )
+        return Method("best_schedule", self.solver, controller, description, sees_truth=True)
+
     def _tune(self, cases: Sequence[Case], label: str) -> Schedule:
-        return self.tuner.tune([case.example for case in cases], label=label)
+        return self.tuner.tune([case.example for case in cases], label=label, together=True)
 
 
 BASELINES: dict[str, Callable[[Baselines], Method | None]] = {
@@ -91,6 +109,7 @@ BASELINES: dict[str, Callable[[Baselines], Method | None]] = {
         Baselines.tuned_per_setting,
         Baselines.greedy,
         Baselines.oracle,
+        Baselines.best_schedule,
     )
 }
 

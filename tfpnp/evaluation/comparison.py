@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from tfpnp import batches
+from tfpnp import batches, ranks
 from tfpnp.data.dataset import Case, Dataset, evaluation_sets
 from tfpnp.diagnostics import diagnose_denoiser, diagnose_run
 from tfpnp.errors import require
@@ -20,7 +20,8 @@ from tfpnp.evaluation.settings import Evaluation
 from tfpnp.hardware import choose_device
 from tfpnp.solvers import Solver, make_solver
 from tfpnp.tuning.controllers import Controller
-from tfpnp.tuning.policy import Policy, choose_controller
+from tfpnp.tuning.policy import Policy
+from tfpnp.tuning.shipped import choose_controller
 
 CASES_IN_MEMORY = 16
 DIAGNOSED_NOISE = 0.05
@@ -28,8 +29,13 @@ DIAGNOSED_NOISE = 0.05
 
 def evaluate(settings: Evaluation, folder: Path) -> list[Results]:
     """Write results.csv and report.html to the folder. Returns the results of each experiment: by default one."""
+    for entry in settings.baselines:
+        known = entry.rpartition(":")[2] in BASELINES
+        require(known, f"unknown baseline {entry!r}; choose from, with or without SOLVER: {', '.join(BASELINES)}")
     device = choose_device(settings.device)
-    solver, controller = choose_controller(settings.solver, settings.denoiser, settings.policy)
+    solver, controller = choose_controller(
+        settings.solver, settings.denoiser, settings.policy, real=settings.data.real_share == 1
+    )
     seen = controller.seen if isinstance(controller, Policy) else frozenset()
     data = settings.data.suited_to(solver)
     test, validation = evaluation_sets(data, seen)
@@ -51,8 +57,9 @@ def evaluate(settings: Evaluation, folder: Path) -> list[Results]:
             results.notes.append("NOT A TEST SCORE: the policy was trained or validated on all of these files.")
         _run(results, Dataset(test.items, own), settings, device)
         experiments.append(results)
-    write_csv(experiments, folder / "results.csv")
-    write_report(experiments, json.dumps(asdict(settings), indent=2, ensure_ascii=False), folder / "report.html")
+    if ranks.is_first():
+        write_csv(experiments, folder / "results.csv")
+        write_report(experiments, json.dumps(asdict(settings), indent=2, ensure_ascii=False), folder / "report.html")
     return experiments
 
 
@@ -64,7 +71,8 @@ def _methods(
     for entry in dict.fromkeys(settings.baselines):
         name, _, baseline = entry.rpartition(":")
         own = make_solver(name, solver.denoiser) if name else solver
-        if method := BASELINES[baseline](Baselines(own, validation, settings.validation_cases, device)):
+        policy = controller if isinstance(controller, Policy) and own is solver else None
+        if method := BASELINES[baseline](Baselines(own, validation, settings.validation_cases, device, policy)):
             methods.append(replace(method, name=entry))
     if isinstance(controller, Policy):
         description = (
@@ -77,13 +85,20 @@ def _methods(
 
 def _run(results: Results, test: Dataset, settings: Evaluation, device: torch.device) -> None:
     count, cases = test.test_cases(settings.cases, settings.seed)
-    with tqdm(desc=f"Evaluating {results.name}".strip(), total=count, unit="slice", mininterval=1) as bar:
+    with tqdm(
+        desc=f"Evaluating {results.name}".strip(),
+        total=count,
+        unit="slice",
+        mininterval=1,
+        disable=not ranks.is_first(),
+    ) as bar:
         while chunk := list(islice(cases, CASES_IN_MEMORY)):
             by_method = [score_cases(method, chunk, device) for method in results.methods]
             for case, *scores in zip(chunk, *by_method, strict=True):
                 results.add(case, scores)
             bar.update(len(chunk))
-    if settings.diagnostics:
+    results.gather()
+    if settings.diagnostics and results.pictured and ranks.is_first():
         _diagnose(results, next(iter(results.pictured.values()))[0], device)
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from tfpnp import batches, storage
+from tfpnp import batches, ranks, storage
 from tfpnp.data.examples import Examples, in_batches
 from tfpnp.errors import reading
 from tfpnp.evaluation.search import INTERVALS, Lattice, Point, climb
@@ -35,15 +35,27 @@ class ConstantTuner:
         recipe = (asdict(Fit.of(solver)), solver.parameters, iterations, INTERVALS, _source(type(solver)))
         self._folder = cache_folder() / "tuning" / hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
 
-    def tune(self, examples: Sequence[Examples], *, tolerance: float = STOP_TOLERANCE, label: str = "") -> Schedule:
-        """The best point, stopped at the first iteration within `tolerance` dB of its best."""
+    def tune(
+        self,
+        examples: Sequence[Examples],
+        *,
+        tolerance: float = STOP_TOLERANCE,
+        label: str = "",
+        together: bool = False,
+    ) -> Schedule:
+        """The best point, stopped at the first iteration within `tolerance` dB of its best.
+
+        together: every rank makes this call with the same examples, and runs its share of them.
+        """
         if not self.iterations:
             return Schedule(0)
+        examples = ranks.own(examples) if together else examples
         files = [self._folder / f"{_digest(example)}.json" for example in examples]
         known = [_read(file) for file in files]
 
         def mean_curve(point: Point) -> np.ndarray:
-            return np.mean([curves[str(point)] for curves in known], 0)
+            own = [curves[str(point)] for curves in known]
+            return np.mean([curve for part in (ranks.gather(own) if together else [own]) for curve in part], 0)
 
         def score(points: list[Point]) -> list[float]:
             missing = [(i, point) for point in points for i, curves in enumerate(known) if str(point) not in curves]
@@ -57,7 +69,7 @@ class ConstantTuner:
                     partial.write_text(json.dumps(known[i]))
             return [float(mean_curve(point).max()) for point in points]
 
-        with tqdm(desc=label, unit=" runs", disable=not label, delay=1, mininterval=1) as bar:
+        with tqdm(desc=label, unit=" runs", disable=not (label and ranks.is_first()), delay=1, mininterval=1) as bar:
             best = climb(self.lattice.start, score)
         curve = mean_curve(best)
         return Schedule(1 + int(np.argmax(curve >= curve.max() - tolerance)), **self.lattice.values(best))

@@ -4,10 +4,11 @@ import csv
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from tfpnp import storage
+from tfpnp import ranks, storage
 from tfpnp.data.conditions import Conditions
 from tfpnp.data.dataset import Case
 from tfpnp.diagnostics import DenoiserDiagnosis, RunDiagnosis
@@ -39,6 +40,13 @@ class Row:
     experiment: str
 
 
+class _Slice(NamedTuple):
+    number: int
+    name: str
+    subject: str
+    conditions: Conditions
+
+
 @dataclass
 class Results:
     """Every method's scores in one experiment, slice by slice. Images are kept for the first few cases only."""
@@ -51,7 +59,7 @@ class Results:
     pictured: dict[str, tuple[Case, list[Score]]] = field(default_factory=dict)
     denoiser: DenoiserDiagnosis | None = None
     runs: dict[str, RunDiagnosis] = field(default_factory=dict)
-    _slices: list[tuple[str, str, Conditions]] = field(default_factory=list)
+    _slices: list[_Slice] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -61,17 +69,25 @@ class Results:
         return float(np.mean([getattr(row, column) for row in self.rows(method)]))
 
     def add(self, case: Case, scores: list[Score]) -> None:
-        self._slices.append((case.name, case.item.subject, case.conditions))
+        self._slices.append(_Slice(case.number, case.name, case.item.subject, case.conditions))
         for score in scores:
             self.scores[score.method].append(replace(score, image=None))
         shown = self.pictured.get(case.name)
         if _signal(case) > _signal(shown[0]) if shown else len(self.pictured) < PICTURED:
             self.pictured[case.name] = case, scores
 
+    def gather(self) -> None:
+        """Add the other ranks' scores, in the order of a single process. The pictures stay this rank's own."""
+        parts = ranks.gather((self._slices, self.scores))
+        entries = [(one, scores, i) for slices, scores in parts for i, one in enumerate(slices)]
+        entries.sort(key=lambda entry: entry[0].number)
+        self._slices = [one for one, _, _ in entries]
+        self.scores = {method.name: [scores[method.name][i] for _, scores, i in entries] for method in self.methods}
+
     def rows(self, method: Method) -> list[Row]:
         cases = defaultdict(list)
-        for position, (name, _, _) in enumerate(self._slices):
-            cases[name].append(position)
+        for position, one in enumerate(self._slices):
+            cases[one.name].append(position)
         return [self._row(method, positions) for positions in cases.values()]
 
     def summary(self) -> list[dict[str, str]]:
@@ -93,8 +109,8 @@ class Results:
         return table
 
     def footnotes(self) -> list[str]:
-        subjects = len({subject for _, subject, _ in self._slices})
-        cases = len({name for name, _, _ in self._slices})
+        subjects = len({one.subject for one in self._slices})
+        cases = len({one.name for one in self._slices})
         intervals = "with 95 % intervals clustered by subject" if subjects > 1 else "one subject gives no interval"
         notes = [f"Cases: {cases}. Subjects: {subjects}. Gains are paired; {intervals}.", *self.notes]
         notes += [f"learned: {method.description}" for method in self.methods if method.name == "learned"]
@@ -106,7 +122,7 @@ class Results:
         return notes
 
     def _row(self, method: Method, positions: list[int]) -> Row:
-        name, subject, conditions = self._slices[positions[0]]
+        _, name, subject, conditions = self._slices[positions[0]]
         scores = [self.scores[method.name][position] for position in positions]
         return Row(
             method=method.name,

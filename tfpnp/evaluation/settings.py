@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import require
-from tfpnp.evaluation.baselines import BASELINES
 
 
 @dataclass
@@ -44,6 +43,3 @@ class Evaluation:
         require(self.cases is None or self.cases >= 1, f"cases must be at least 1, but is {self.cases}")
         require(self.validation_cases >= 1, f"validation_cases must be at least 1, but is {self.validation_cases}")
         require(self.seed >= 0, f"seed must not be negative, but is {self.seed}")
-        for entry in self.baselines:
-            known = entry.rpartition(":")[2] in BASELINES
-            require(known, f"unknown baseline {entry!r}; choose from, with or without SOLVER: {', '.join(BASELINES)}")

@@ -6,7 +6,8 @@ import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -17,29 +18,15 @@ from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from tfpnp import ranks
 from tfpnp.errors import require
 from tfpnp.training.checkpoints import Checkpoint, Position
 from tfpnp.training.optimisation import learning_rate_factor
+from tfpnp.training.settings import RunSettings
 
 log = logging.getLogger(__name__)
 
 LOG_EVERY = 4
-
-
-@dataclass
-class RunSettings:
-    """steps: gradient steps. validate_every: steps in an epoch, which ends with validation and a checkpoint."""
-
-    steps: int
-    validate_every: int
-    validation_cases: int = 24
-    seed: int = 0
-    device: str | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("steps", "validate_every", "validation_cases"):
-            require(getattr(self, name) >= 1, f"{name} must be at least 1, but is {getattr(self, name)}")
-        require(self.seed >= 0, f"seed must not be negative, but is {self.seed}")
 
 
 class Trainer(ABC):
@@ -71,33 +58,43 @@ class Trainer(ABC):
 def run(trainer: Trainer, settings: RunSettings, folder: Path) -> float:
     """Train to `settings.steps`, from the folder's checkpoint if it has one. Returns the best validation score.
 
-    Each epoch's generator comes from the seed and the step, so a resumed run repeats the unbroken one exactly.
+    Each epoch's generator comes from the seed, the step and the rank, so a resumed run repeats the unbroken one
+    exactly. Every rank draws batches of its own; the first one validates and writes.
     """
     checkpoint = Checkpoint(folder, trainer.parts(), asdict(settings))
     position = checkpoint.restore()
+    starts = set(ranks.gather(position.step))
+    require(len(starts) == 1, f"the ranks find different checkpoints in {folder}; it must be on a shared file system")
     if position.best_score is not None:
         log.info("Resuming from step %d.", position.step)
+    first = ranks.is_first()
     with (
-        SummaryWriter(str(folder), purge_step=position.step + 1, flush_secs=5) as writer,
-        tqdm(total=settings.steps, initial=position.step, unit="step", smoothing=0.02, mininterval=1) as bar,
+        SummaryWriter(str(folder), purge_step=position.step + 1, flush_secs=5) if first else nullcontext() as writer,
+        tqdm(
+            total=settings.steps, initial=position.step, unit="step", smoothing=0.02, mininterval=1, disable=not first
+        ) as bar,
     ):
         while position.best_score is None or position.step < settings.steps:
             if position.best_score is None:
-                trainer.prepare(np.random.default_rng([settings.seed, 0, 0]))
+                trainer.prepare(np.random.default_rng([settings.seed, 0, 0, ranks.rank()]))
             else:
                 _epoch(trainer, settings, position, writer, bar)
-            score = trainer.validate(writer, position.step)
+            score = ranks.gather(trainer.validate(writer, position.step) if writer else 0.0)[0]
             require(math.isfinite(score), f"validation gave {score} at step {position.step}; nothing was saved from it")
-            writer.add_scalar("validation/score", score, position.step)
-            if position.improves(score):
-                trainer.save_best(folder)
-            checkpoint.save(position)
+            best = position.improves(score)
+            if writer:
+                writer.add_scalar("validation/score", score, position.step)
+                if best:
+                    trainer.save_best(folder)
+                checkpoint.save(position)
             bar.set_postfix(validation=f"{score:.2f}", best=f"{position.best_score:.2f}")
     return position.best_score
 
 
-def _epoch(trainer: Trainer, settings: RunSettings, position: Position, writer: SummaryWriter, bar: tqdm) -> None:
-    rng = np.random.default_rng([settings.seed, 1, position.step])
+def _epoch(
+    trainer: Trainer, settings: RunSettings, position: Position, writer: SummaryWriter | None, bar: tqdm
+) -> None:
+    rng = np.random.default_rng([settings.seed, 1, position.step, ranks.rank()])
     length = min(settings.validate_every, settings.steps - position.step)
     for first in range(0, length, LOG_EVERY):
         logs, began = defaultdict(list), time.perf_counter()
@@ -106,12 +103,15 @@ def _epoch(trainer: Trainer, settings: RunSettings, position: Position, writer: 
                 logs[name].append(value)
             position.step += 1
             bar.update()
-        for name, values in logs.items():
-            mean = float(torch.stack(values).mean())
-            sound = math.isfinite(mean) or not name.startswith("losses/")
+        means = {name: torch.stack(values).mean() for name, values in logs.items()}
+        ranks.average(list(means.values()))
+        for name, mean in means.items():
+            sound = mean.isfinite() or not name.startswith("losses/")
             require(sound, f"{name} became {mean} by step {position.step}; the saved weights are from before that")
-            writer.add_scalar(name, mean, position.step)
-        passes = trainer.denoiser_passes()
+        passes = sum(ranks.gather(trainer.denoiser_passes()))
         position.denoiser_passes += passes
-        writer.add_scalar("throughput/passes_per_second", passes / (time.perf_counter() - began), position.step)
-        writer.add_scalar("throughput/denoiser_passes", position.denoiser_passes, position.step)
+        if writer:
+            speed = passes / (time.perf_counter() - began)
+            throughput = {"throughput/passes_per_second": speed, "throughput/denoiser_passes": position.denoiser_passes}
+            for name, scalar in {**means, **throughput}.items():
+                writer.add_scalar(name, scalar, position.step)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from tfpnp.errors import require
 from tfpnp.physics.problem import Problem
-from tfpnp.solvers import Parameter
+from tfpnp.solvers import Parameter, Solver
 from tfpnp.tuning.progress import Choices
+from tfpnp.tuning.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,12 @@ class Actions:
 
     parameters: tuple[Parameter, ...]
     iterations: int
+
+    @classmethod
+    def of(cls, solver: Solver, rules: Rules) -> "Actions":
+        chosen = tuple(parameter for parameter in solver.parameters if rules.further_actions or not parameter.further)
+        require(chosen, f"solver {solver.name} has no parameters to tune")
+        return cls(chosen, rules.iterations_per_step)
 
     @property
     def size(self) -> int:

@@ -1,7 +1,5 @@
 """What a policy sees: only what a real scan offers, never the true image."""
 
-from enum import StrEnum
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,40 +8,36 @@ from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers import Solver
 from tfpnp.tuning.features import log_energies
 from tfpnp.tuning.progress import Progress
+from tfpnp.tuning.rules import Observation, Rules
 
 LIMIT = 10.0  # Observations lie within ±LIMIT.
 IMAGE_SIDE = 64
 _SCALARS = 6
 
 
-class Observation(StrEnum):
-    """features: a vector of subband statistics. images: the state's images, pooled to 64², for convolutions."""
+def observation_shape(solver: Solver, rules: Rules) -> tuple[int, ...]:
+    images = 1 + len(solver.observed)
+    if rules.observation is Observation.features:
+        return ((images + 2) * HAAR.subbands + _SCALARS + sum(size for _, size in solver.observed_values),)
+    return (2 * images + _SCALARS, IMAGE_SIDE, IMAGE_SIDE)
 
-    features = "features"
-    images = "images"
 
-    def shape(self, solver: Solver) -> tuple[int, ...]:
-        images = 1 + len(solver.observed)
-        if self is Observation.features:
-            return ((images + 2) * HAAR.subbands + _SCALARS + sum(size for _, size in solver.observed_values),)
-        return (2 * images + _SCALARS, IMAGE_SIDE, IMAGE_SIDE)
-
-    def observe(self, solver: Solver, progress: Progress, max_iterations: int) -> Tensor:
-        """(batch, *shape), differentiable in the solver's state."""
-        state, problem = progress.state, progress.problem
-        images = torch.stack([solver.image(state), *(getattr(state, name) for name in solver.observed)], 1)
-        done = progress.iterations.float()
-        noise = problem.working_noise.flatten().log10()
-        sampled = progress.encoding[:, HAAR.subbands - 3 : HAAR.subbands].mean(1)
-        real = torch.full_like(done, problem.real)
-        scalars = torch.stack([noise, sampled, real, done / max_iterations, 0.5**done, 0.8**done], 1)
-        if self is Observation.features:
-            values = [(getattr(state, name).flatten(1) + 1e-6).log10() for name, _ in solver.observed_values]
-            observation = torch.cat([log_energies(images).flatten(1), progress.encoding, scalars, *values], 1)
-        else:
-            planes = to_planes(torch.cat([images[:, :, 0].real, images[:, :, 0].imag], 1))
-            observation = torch.cat([planes, scalars[..., None, None].expand(-1, -1, IMAGE_SIDE, IMAGE_SIDE)], 1)
-        return observation.clamp(-LIMIT, LIMIT)
+def observe(solver: Solver, progress: Progress, rules: Rules) -> Tensor:
+    """(batch, *shape), differentiable in the solver's state."""
+    state, problem = progress.state, progress.problem
+    images = torch.stack([solver.image(state), *(getattr(state, name) for name in solver.observed)], 1)
+    done = progress.iterations.float()
+    noise = problem.working_noise.flatten().log10()
+    sampled = progress.encoding[:, HAAR.subbands - 3 : HAAR.subbands].mean(1)
+    real = torch.full_like(done, problem.real)
+    scalars = torch.stack([noise, sampled, real, done / rules.max_iterations, 0.5**done, 0.8**done], 1)
+    if rules.observation is Observation.features:
+        values = [(getattr(state, name).flatten(1) + 1e-6).log10() for name, _ in solver.observed_values]
+        observation = torch.cat([log_energies(images).flatten(1), progress.encoding, scalars, *values], 1)
+    else:
+        planes = to_planes(torch.cat([images[:, :, 0].real, images[:, :, 0].imag], 1))
+        observation = torch.cat([planes, scalars[..., None, None].expand(-1, -1, IMAGE_SIDE, IMAGE_SIDE)], 1)
+    return observation.clamp(-LIMIT, LIMIT)
 
 
 def to_planes(images: Tensor) -> Tensor:

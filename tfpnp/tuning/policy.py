@@ -7,13 +7,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from tfpnp import ASSETS, storage
+from tfpnp import storage
 from tfpnp.denoisers import Denoiser, LearnedDenoiser
-from tfpnp.errors import InputError, reading, require
+from tfpnp.errors import reading, require
 from tfpnp.solvers import Parameter, Solver, make_solver
 from tfpnp.tuning.actions import Actions
 from tfpnp.tuning.actor import Actor, squash
-from tfpnp.tuning.controllers import Controller, Schedule
+from tfpnp.tuning.controllers import Controller
+from tfpnp.tuning.observations import observation_shape, observe
 from tfpnp.tuning.progress import Choices, Progress
 from tfpnp.tuning.rules import Rules
 
@@ -59,8 +60,8 @@ class Policy(Controller):
     @classmethod
     def untrained(cls, solver: Solver, rules: Rules, *, width: int, stops: bool, seen: Iterable[str] = ()) -> "Policy":
         """A policy that runs the solver's defaults to the step limit."""
-        actions = rules.actions(solver)
-        actor = Actor(rules.observation.shape(solver), actions.size, width=width, stops=stops)
+        actions = Actions.of(solver, rules)
+        actor = Actor(observation_shape(solver, rules), actions.size, width=width, stops=stops)
         denoiser = solver.denoiser if isinstance(solver.denoiser, LearnedDenoiser) else None
         return cls(actor, rules, actions, Fit.of(solver), denoiser=denoiser, seen=seen)
 
@@ -80,7 +81,7 @@ class Policy(Controller):
         return solver
 
     def decide(self, solver: Solver, progress: Progress, iteration: int) -> tuple[Tensor | None, Choices]:
-        observation = self.rules.observe(solver, progress)
+        observation = observe(solver, progress, self.rules)
         actor = self.actor.to(observation.device)
         action = squash(self.actions.default(progress.problem), actor.departure(observation))
         return actor.go_on_logit(observation) < 0 if iteration else None, self.actions.decode(action)
@@ -113,34 +114,3 @@ class Policy(Controller):
             architecture = description["denoiser"]
             denoiser = architecture and LearnedDenoiser(architecture, storage.under("denoiser", tensors))
             return cls(actor, rules, actions, Fit(**description["fit"]), denoiser=denoiser, seen=description["seen"])
-
-
-def load_policy(name: str | Path, solver: str | Solver) -> Policy:
-    """The policy in a file or run folder, or for the name `shipped` the solver's own."""
-    if name != "shipped":
-        return Policy.load(Path(name).expanduser())
-    solver_name = solver if isinstance(solver, str) else solver.name
-    if policy := shipped_policy(solver_name):
-        return policy
-    raise InputError(f"no policy ships for solver {solver_name}")
-
-
-def choose_controller(
-    solver: str | Solver, denoiser: str | Path | Denoiser | None, policy: str | Path | Controller | None
-) -> tuple[Solver, Controller]:
-    """What users' choices stand for. With no policy: the shipped one if it fits, else the solver's defaults."""
-    controller = load_policy(policy, solver) if isinstance(policy, str | Path) else policy
-    if isinstance(controller, Policy):
-        return controller.make_solver(solver, denoiser), controller
-    solver = make_solver(solver, denoiser)
-    if controller is None:
-        shipped = shipped_policy(solver.name)
-        controller = shipped if shipped and shipped.fit == Fit.of(solver) else Schedule(solver.iterations)
-    controller.check(solver)
-    return solver, controller
-
-
-def shipped_policy(solver_name: str) -> Policy | None:
-    """The policy that ships for a solver. It belongs to the shipped denoiser, and carries no second copy of it."""
-    path = ASSETS / "policies" / f"{solver_name}.safetensors"
-    return Policy.load(path) if path.is_file() else None

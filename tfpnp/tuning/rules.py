@@ -1,14 +1,16 @@
 """The rules of an episode, which the environment and a policy trained in it share."""
 
 from dataclasses import dataclass
-
-from torch import Tensor
+from enum import StrEnum
 
 from tfpnp.errors import require
-from tfpnp.solvers import Solver
-from tfpnp.tuning.actions import Actions
-from tfpnp.tuning.observations import Observation
-from tfpnp.tuning.progress import Progress
+
+
+class Observation(StrEnum):
+    """features: a vector of subband statistics. images: the state's images, pooled to 64², for convolutions."""
+
+    features = "features"
+    images = "images"
 
 
 @dataclass
@@ -33,11 +35,3 @@ class Rules:
     @property
     def max_iterations(self) -> int:
         return self.iterations_per_step * self.max_steps
-
-    def actions(self, solver: Solver) -> Actions:
-        chosen = tuple(parameter for parameter in solver.parameters if self.further_actions or not parameter.further)
-        require(chosen, f"solver {solver.name} has no parameters to tune")
-        return Actions(chosen, self.iterations_per_step)
-
-    def observe(self, solver: Solver, progress: Progress) -> Tensor:
-        return self.observation.observe(solver, progress, self.max_iterations)

@@ -1,0 +1,43 @@
+"""Fine-tuning the denoiser through the solver."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tfpnp.agents.settings import AgentSettings
+from tfpnp.agents.trainer import PolicyTraining, train_policy
+from tfpnp.denoisers import load_denoiser
+from tfpnp.denoisers.base import digest
+from tfpnp.errors import InputError
+from tfpnp.solvers import make_solver
+from tfpnp.tuning.rules import Rules
+from tfpnp.tuning.shipped import choose_controller
+
+
+@pytest.fixture
+def settings(small_data, tiny_denoiser, device):
+    # The policy all but stands still, so any gain is the denoiser's.
+    agent = AgentSettings(width=8, stops=False, buffer_size=0, batch_size=2, replays=1, learning_rate=1e-9)
+    data = replace(small_data, coils=[1], noise=[0.05, 0.05])
+    options = {"device": str(device), "denoiser": str(tiny_denoiser), "rules": Rules(max_steps=2)}
+    return PolicyTraining(30, 30, 4, data=data, agent=agent, **options)
+
+
+def tuning(settings):
+    return replace(settings, agent=replace(settings.agent, denoiser_learning_rate=1e-2))
+
+
+def test_the_tuned_denoiser_gains_and_travels_in_the_policy(settings, tiny_denoiser, tmp_path):
+    solver = make_solver("admm", tiny_denoiser)
+    frozen = train_policy(replace(settings, steps=1), tmp_path / "frozen")
+    assert train_policy(replace(tuning(settings), denoiser=None), tmp_path / "tuned", solver) > frozen + 0.3
+    assert digest(solver.denoiser.weights) == digest(load_denoiser(tiny_denoiser).weights)
+    carried = choose_controller("admm", None, tmp_path / "tuned")[0].denoiser
+    assert not any(torch.equal(carried.weights[name].cpu(), old) for name, old in solver.denoiser.weights.items())
+
+
+@pytest.mark.parametrize("change", [{"denoiser": "tv"}, {"solver": "l1_fista"}])
+def test_only_a_network_that_the_solver_calls_can_be_tuned(settings, change, tmp_path):
+    with pytest.raises(InputError, match="no network that can be trained"):
+        train_policy(replace(tuning(settings), **change), tmp_path)

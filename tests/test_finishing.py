@@ -1,0 +1,33 @@
+"""The last data step."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import make_examples
+
+from tfpnp.calibration.finishing import Finishing
+from tfpnp.physics.algebra import root_sum_of_squares
+from tfpnp.physics.framing import Framing
+
+SHAPE = (64, 64)
+
+
+def added_noise(noise):
+    """What finishing adds to the true image in tissue and in air, in units of the noise that was measured."""
+    examples = make_examples(1, SHAPE, coils=1, noise=noise, acceleration=4)
+    finished = Finishing(torch.ones(1, 1, 1, dtype=torch.complex64), Framing.whole(SHAPE))
+    error = finished.image(examples.problem, examples.exact).abs() - root_sum_of_squares(examples.exact)
+    measured = float(examples.problem.noise_std) * np.sqrt(1 / 4)
+    return [
+        float(error[part].square().mean().sqrt()) / measured for part in (examples.truth > 0.2, examples.truth == 0)
+    ]
+
+
+def test_faint_samples_go_back_into_tissue_but_not_into_air():
+    tissue, air = added_noise(0.001)
+    assert tissue == pytest.approx(1, abs=0.1)
+    assert air < 0.25
+
+
+def test_heavy_noise_stays_out():
+    assert max(added_noise(0.1)) < 0.25

@@ -1,0 +1,26 @@
+"""Put a run's policy among the shipped ones, and with it the denoiser that the run fine-tuned, in float16.
+
+python tools/ship.py RUN_FOLDER DENOISER_NAME
+"""
+
+import argparse
+from dataclasses import replace
+
+from tfpnp import ASSETS
+from tfpnp.denoisers import LearnedDenoiser
+from tfpnp.tuning.policy import Policy
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("run")
+parser.add_argument("denoiser", choices=["unet", "unet_scans", "unet_real"])
+arguments = parser.parse_args()
+
+policy = Policy.load(arguments.run)
+weights = {name: weight.half() for name, weight in policy.denoiser.weights.items()}
+denoiser = LearnedDenoiser(policy.denoiser.architecture, weights)
+path = ASSETS / "denoisers" / f"{arguments.denoiser}.safetensors"
+if not path.exists() or LearnedDenoiser.load(path).identity != denoiser.identity:
+    denoiser.save(path)
+    print(f"Wrote {path.name}. Any other policy for it must be trained again.")
+policy.fit, policy.denoiser = replace(policy.fit, denoiser=denoiser.identity), None
+policy.save(ASSETS / "policies" / f"{policy.fit.solver}-{arguments.denoiser}.safetensors")
