@@ -1,11 +1,13 @@
-"""Time and peak memory of tfpnp-reconstruct on a short and a long volume of 16 × 640 × 320 slices, 4-fold lines.
+"""Whole commands with their start-up, and the same work through Python, on small and large inputs. Linux only.
 
-python benchmarks/volume_scaling.py [--slices 16 160]
+python benchmarks/commands.py [--slices 40]
 
-The longer volume needs 4.2 GB in the temporary folder. Linux only.
+Volumes have 4-fold lines. BART, if it is installed, runs `ecalib` and 100 iterations of `pics` on each slice; for the
+largest volume it is timed on one slice only. That volume needs 30 MB a slice in the temporary folder.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,50 +17,65 @@ from pathlib import Path
 import h5py
 import numpy as np
 import torch
+from protocol import Bart, row, table, timed
+from simulated import Simulated, embedded_images
 
-from tfpnp import ASSETS
-from tfpnp.data.files import load_items
+import tfpnp
 from tfpnp.physics import masks
-from tfpnp.physics.fourier import fft
-from tfpnp.physics.simulation import coil_maps, complex_noise, smooth_phase
+from tfpnp.physics.fourier import resize_centre
 
-HEADER = "<h><encoding><reconSpace><matrixSize><x>320</x><y>320</y></matrixSize></reconSpace></encoding></h>"
-
-
-def write_volume(path: Path, slices: int) -> None:
-    """Every volume cycles through the same four slices, so the work for each slice is the same."""
-    rng, shape = np.random.default_rng(0), (320, 320)
-    maps, mask = coil_maps(shape, 16, rng), masks.lines(shape, 4, rng)[0]
-    with h5py.File(path, "w") as file:
-        file["ismrmrd_header"], file["mask"] = HEADER, mask
-        kspace = file.create_dataset("kspace", (slices, 16, 640, 320), np.complex64)
-        for first, item in enumerate(load_items(ASSETS / "images/validation", 320)[2:6]):
-            images = torch.nn.functional.pad(item.image * smooth_phase(shape, rng) * maps, (0, 0, 160, 160))
-            samples = (fft(images) + 0.01 * complex_noise(images.shape, rng)).numpy() * mask
-            for index in range(first, slices, 4):
-                kspace[index] = samples
+HEADER = "<h><encoding><reconSpace><matrixSize><x>{}</x><y>{}</y></matrixSize></reconSpace></encoding></h>"
 
 
-def measure(scan: Path) -> tuple[float, float]:
-    # The kernel's own high-water mark: getrusage would carry over this parent's.
-    program = "from tfpnp.commands.reconstruct import main; main(); print(open('/proc/self/status').read())"
-    command = [sys.executable, "-c", program, scan, "-o", scan.with_suffix(".nii.gz")]
+def distinct_slices(coils: int, height: int, width: int) -> list[np.ndarray]:
+    """Every volume cycles through the same four slices. One much taller than wide has an oversampled readout."""
+    rng = np.random.default_rng(0)
+    mask, images = masks.lines((height, width), 4, rng, centre=24), embedded_images(min(width, 320))
+    scans = (Simulated.of(resize_centre(image, (height, width)), mask, coils, 0.01, rng) for image in images)
+    return [scan.kspace.numpy() for scan in scans]
+
+
+def run(command: str, *arguments: object) -> tuple[float, float]:
+    """Seconds, and the kernel's own high-water mark in MiB: getrusage would carry over this parent's."""
+    report = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
+    program = [sys.executable, "-c", f"{report}; from tfpnp.commands.{command} import main; main()"]
     began = time.perf_counter()
-    status = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    status = subprocess.run([*program, *map(str, arguments)], capture_output=True, text=True, check=True).stdout
     return time.perf_counter() - began, int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def volume(count: int, coils: int, height: int, width: int, bart_slices: int) -> None:
+    slices = distinct_slices(coils, height, width)
+    with tempfile.TemporaryDirectory() as folder:
+        with h5py.File(Path(folder, "scan.h5"), "w") as file:
+            file["ismrmrd_header"] = HEADER.format(min(height, 320), min(width, 320))
+            kspace = file.create_dataset("kspace", (count, coils, height, width), np.complex64)
+            for index in range(count):
+                kspace[index] = slices[index % len(slices)]
+        seconds, memory = run("reconstruct", Path(folder, "scan.h5"), "-o", Path(folder, "image.nii.gz"))
+    stack = torch.from_numpy(np.stack(slices[:count]))
+    python = timed(lambda: tfpnp.reconstruct(stack), 1)[1] / len(stack)
+    cells = [f"{seconds:.1f}", f"{memory:.0f}", f"{seconds / count:.2f}", f"{python:.2f}", "", ""]
+    if bart_slices and shutil.which("bart"):
+        theirs = np.mean([Bart(slices[i % len(slices)]).pics(0.004)[1] for i in range(bart_slices)])
+        cells[-2:] = f"{theirs:.2f}", f"{theirs * count / seconds:.1f}"
+    row(f"{count} × {coils} × {height} × {width}", *cells)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--slices", type=int, nargs=2, default=[16, 160])
-    counts, results = parser.parse_args().slices, []
-    for count in counts:
-        with tempfile.TemporaryDirectory() as folder:
-            write_volume(Path(folder, "scan.h5"), count)
-            results.append(measure(Path(folder, "scan.h5")))
-        print(f"{count} slices: {results[-1][0]:.1f} s, {results[-1][1]:.0f} MiB", flush=True)
-    seconds, memory = np.divide(results[1], results[0])
-    print(f"{counts[1] / counts[0]:g} times the slices: {seconds:.2f} times the time, {memory:.2f} times the memory")
+    parser.add_argument("--slices", type=int, default=40)
+    slices = parser.parse_args().slices
+    table("`--help` of", "Seconds")
+    for command in ("reconstruct", "train", "train_denoiser", "evaluate"):
+        row(command, f"{min(run(command, '--help')[0] for _ in range(3)):.2f}")
+    print()
+    table("Volume", "Command: seconds", "MiB", "A slice: command", "Python", "BART", "Command's speed over BART")
+    volume(1, 1, 128, 128, bart_slices=0)
+    volume(1, 8, 256, 256, bart_slices=1)
+    volume(12, 8, 256, 256, bart_slices=12)
+    volume(max(1, slices // 10), 16, 640, 368, bart_slices=0)
+    volume(slices, 16, 640, 368, bart_slices=1)
 
 
 if __name__ == "__main__":

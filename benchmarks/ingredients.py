@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
-from protocol import Protocol
+from protocol import Protocol, row, table
 from torch import Tensor
 
 import tfpnp
@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("--denoiser")
     arguments = parser.parse_args()
     kspace, image = torch.from_numpy(Protocol.read(arguments.scan).kspace), read_images(arguments.image)[0]
-    print("| Ingredients | Points ×4: BART | Gain | Lines ×4: BART | Gain |\n|" + "---|" * 5)
+    table("Ingredients", "Points ×4: BART", "Gain", "Lines ×4: BART", "Gain")
     for name, coil_images in stages(kspace, torch.from_numpy(image / image.max())):
         protocol, cells = Protocol(fft(coil_images).numpy()), []
         for mask in ("points", "lines"):
@@ -56,7 +56,7 @@ def main() -> None:
             theirs = protocol.tuned_bart(sampled)[1]
             ours = protocol.psnr(tfpnp.reconstruct(sampled, denoiser=arguments.denoiser).image)
             cells += [f"{theirs:.2f}", f"{ours - theirs:+.2f}"]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        row(name, *cells)
 
 
 if __name__ == "__main__":

@@ -89,3 +89,24 @@ class Bart:
         began = time.perf_counter()
         subprocess.run(["bart", *arguments], cwd=self.folder, check=True, capture_output=True)
         return time.perf_counter() - began
+
+
+def timed(function, repeats: int = 3):
+    """The function's result, and the least seconds of some runs after a first that loads and warms what it needs."""
+    seconds = []
+    for _ in range(repeats + 1):
+        began = time.perf_counter()
+        result = function()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        seconds.append(time.perf_counter() - began)
+    return result, min(seconds[1:])
+
+
+def table(*headings: str) -> None:
+    row(*headings)
+    print("|---" * len(headings) + "|")
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)

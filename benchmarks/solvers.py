@@ -7,7 +7,7 @@ import argparse
 import time
 from pathlib import Path
 
-from measured_scans import Protocol
+from protocol import Protocol
 
 import tfpnp
 from tfpnp.solvers import SOLVERS
@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("scans", type=Path, nargs=2)
     parser.add_argument("solvers", nargs="*", default=list(SOLVERS))
     arguments = parser.parse_args()
-    protocols = [Protocol(path) for path in arguments.scans]
+    protocols = [Protocol.read(path) for path in arguments.scans]
     print("| Solver | Gain over zero-filling (dB) | Iterations | Denoiser calls | Seconds |\n|" + "---|" * 5)
     for name in arguments.solvers:
         protocol = protocols[SOLVERS[name].single_coil]

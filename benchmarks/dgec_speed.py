@@ -1,0 +1,40 @@
+"""`dgec` against its published form, with 13 probes and 20 CG steps. Both run their defaults, with no policy.
+
+python benchmarks/dgec_speed.py IMAGE_FOLDER
+"""
+
+import argparse
+import time
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from protocol import row, table
+from simulated import Simulated
+
+from tfpnp.data.files import load_items
+from tfpnp.physics import masks
+from tfpnp.tuning.controllers import Schedule
+
+ITERATIONS, IMAGES = 20, 2
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    rng, items = np.random.default_rng(0), load_items(parser.parse_args().folder, 128)
+    table("Coils, 4-fold mask", "Published: PSNR", "Seconds", "`dgec`: PSNR", "Seconds", "Speed ratio")
+    for coils, mask in product((1, 8), ("points", "lines")):
+        found = {"dgec_published": [], "dgec": []}
+        for index in rng.permutation(len(items))[:IMAGES]:
+            scan = Simulated.of(items[index].image, masks.MASKS[mask]((128, 128), 4, rng), coils, 0.01, rng)
+            for solver, scores in found.items():
+                began = time.perf_counter()
+                psnr = scan.psnr(scan.reconstruct(solver=solver, policy=Schedule(ITERATIONS)))
+                scores.append([psnr, time.perf_counter() - began])
+        slow, fast = (np.mean(scores, 0) for scores in found.values())
+        row(f"{coils}, {mask}", *(f"{value:.2f}" for value in (*slow, *fast)), f"{slow[1] / fast[1]:.1f}")
+
+
+if __name__ == "__main__":
+    main()

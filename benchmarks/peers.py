@@ -1,0 +1,119 @@
+"""One slice from k-space to image, against whichever of BART, SigPy and DeepInverse are installed.
+
+python benchmarks/peers.py FULLY_SAMPLED_SCAN
+
+Times include calibration and leave out tuning and Python's start-up. The score is that of measured_scans.py.
+"""
+
+import argparse
+import shutil
+from bisect import bisect_left
+from functools import cache, partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+from protocol import Bart, Protocol, best_weight, row, table, timed
+
+import tfpnp
+from tfpnp.calibration.checks import measure
+from tfpnp.calibration.pipeline import calibrate
+from tfpnp.denoisers import Noise, load_denoiser
+from tfpnp.solvers import make_solver
+from tfpnp.tuning.controllers import Schedule
+from tfpnp.tuning.loop import solve
+from tfpnp.tuning.shipped import shipped_policy
+
+LEVEL = 0.05  # dB. A PSNR this close to another counts as reaching it, for BART only.
+
+
+def bart(protocol: Protocol, kspace: np.ndarray):
+    weight, best = protocol.tuned_bart(kspace)
+    ours = partial(tfpnp.reconstruct, kspace)
+    yield "BART, 100 iterations", lambda: Bart(kspace).pics(weight)[0], lambda: ours().image
+
+    tuning = Bart(kspace)
+    psnr = cache(lambda iterations, weight: protocol.psnr(tuning.pics(weight, iterations)[0]))
+    weight_for = cache(lambda iterations: best_weight(partial(psnr, iterations), weight))
+    counts = range(5, 101, 5)
+    theirs = counts[bisect_left(counts, best - LEVEL, hi=len(counts) - 1, key=lambda n: psnr(n, weight_for(n)))]
+    policy = shipped_policy("admm")
+    for iterations in range(1, policy.rules.max_iterations + 1):
+        policy.max_iterations = iterations
+        if protocol.psnr(ours(policy=policy).image) >= best:
+            break
+    name = f"BART's best PSNR: {theirs} iterations against {policy.max_iterations}"
+    yield name, lambda: Bart(kspace).pics(weight_for(theirs), theirs)[0], lambda: ours(policy=policy).image
+
+
+def sigpy(protocol: Protocol, kspace: np.ndarray):
+    from sigpy.mri import app
+
+    unit = protocol.reference.max()
+
+    def maps() -> np.ndarray:
+        return app.EspiritCalib(kspace / unit, calib_width=21, show_pbar=False).run()
+
+    def image(maps: np.ndarray, weight: float) -> np.ndarray:
+        return unit * app.L1WaveletRecon(kspace / unit, maps, weight, show_pbar=False).run()
+
+    known = maps()
+    weight = best_weight(lambda weight: protocol.psnr(image(known, weight)), 5e-4)
+    yield "SigPy, 100 iterations", lambda: image(maps(), weight), lambda: tfpnp.reconstruct(kspace).image
+
+
+def deepinverse(protocol: Protocol, kspace: np.ndarray):
+    """Both get our maps and weights, and ten iterations of the same constants. Calibration is not timed."""
+    from deepinv import optim, physics
+
+    measured, unit = measure(kspace, torch.device("cpu"))
+    (found,) = calibrate(measured)
+    problem, mu, eta = found.problem, 0.05, 0.035
+
+    def finished(image: torch.Tensor) -> np.ndarray:
+        return (found.finishing.image(problem, image) * problem.scale[0] * unit)[0].numpy()
+
+    def parts(values: torch.Tensor) -> torch.Tensor:
+        return torch.stack([values.real, values.imag], 1)
+
+    def theirs(denoiser, **solving) -> np.ndarray:
+        def prior(image: torch.Tensor, sigma: float) -> torch.Tensor:
+            return parts(
+                denoiser(torch.complex(image[:, :1], image[:, 1:]), Noise(torch.full((1, 1, 1, 1), sigma)))[:, 0]
+            )
+
+        operator = physics.MultiCoilMRI(measured.mask.float(), problem.operator.maps[:, 0], **solving)
+        admm = optim.ADMM(optim.L2(), optim.PnP(prior), stepsize=1 / mu, sigma_denoiser=eta, max_iter=10)
+        image = admm(parts(problem.measurements), operator)
+        return finished(torch.complex(image[:, :1], image[:, 1:]))
+
+    def ours() -> np.ndarray:
+        return finished(solve(make_solver("admm"), problem, Schedule(10, mu=mu, eta=eta)).image)
+
+    yield "DeepInverse's PnP-ADMM", partial(theirs, load_denoiser().precise()), ours
+    yield (
+        "the same, given our bfloat16 network and 6 CG steps",
+        partial(theirs, load_denoiser(), solver="CG", max_iter=6),
+        ours,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scan", type=Path)
+    protocol = Protocol.read(parser.parse_args().scan)
+    peers = {bart: shutil.which("bart"), sigpy: find_spec("sigpy"), deepinverse: find_spec("deepinv")}
+    table("Mask", "Peer", "PSNR", "Seconds", "TFPnP's PSNR", "Seconds", "Speed ratio")
+    for mask in ("lines", "points"):
+        for peer in filter(peers.get, peers):
+            for name, *runs in peer(protocol, protocol.undersampled(mask, 4)):
+                (their_image, slow), (image, fast) = timed(runs[0], 2), timed(runs[1])
+                scores = [f"{protocol.psnr(their_image):.2f}", f"{slow:.2f}", f"{protocol.psnr(image):.2f}"]
+                row(f"{mask} ×4", name, *scores, f"{fast:.2f}", f"{slow / fast:.1f}")
+    if missing := [peer.__name__ for peer, installed in peers.items() if not installed]:
+        print(f"\nNot installed: {', '.join(missing)}.")
+
+
+if __name__ == "__main__":
+    main()
