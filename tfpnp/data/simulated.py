@@ -35,7 +35,7 @@ class ImageItem(Item):
     image: Tensor
 
     def measure(self, conditions: Conditions, settings: DataSettings, rng: Generator, *, training: bool) -> Examples:
-        image = self._imaged(conditions.real, settings, rng, training)
+        image = self.imaged(conditions.real, settings, rng, training)
         shape, finishing = (image.shape[0], image.shape[1]), None
         truth = image.abs()
         image = truth.to(torch.complex64) if conditions.real else image
@@ -60,7 +60,7 @@ class ImageItem(Item):
         exact = None if calibrated or training else image / problem.scale
         return Examples(problem, truth / problem.scale[:, 0], 1 / problem.scale.flatten(), finishing, exact)
 
-    def _imaged(self, real: bool, settings: DataSettings, rng: Generator, training: bool) -> Tensor:
+    def imaged(self, real: bool, settings: DataSettings, rng: Generator, training: bool) -> Tensor:
         """The image that the scanner sees."""
         factor = rng.uniform(1, settings.truncation) if settings.truncation > 1 else 1
         image = vary(self.image, settings.crop and round(settings.crop * factor), rng) if training else self.image

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 
 from tfpnp.data.dataset import Dataset, training_sets
-from tfpnp.data.simulated import ImageItem, fit, happens, vary
+from tfpnp.data.simulated import ImageItem, fit
 from tfpnp.denoisers import Noise, load_denoiser
 from tfpnp.denoisers.learned import FILE_NAME, LearnedDenoiser
 from tfpnp.denoisers.networks import Network, make_network
@@ -20,7 +21,7 @@ from tfpnp.denoisers.trainable import TrainableDenoiser
 from tfpnp.errors import InputError
 from tfpnp.hardware import choose_device
 from tfpnp.physics.algebra import power
-from tfpnp.physics.simulation import complex_noise, roughen, smooth_phase
+from tfpnp.physics.simulation import complex_noise
 from tfpnp.physics.wavelets import HAAR
 from tfpnp.training.run import Trainer, run
 from tfpnp.training.settings import DenoiserTraining
@@ -97,12 +98,10 @@ def _clean_crop(data: Dataset, real: bool, rng: Generator) -> Tensor:
     item = data.items[int(rng.integers(len(data.items)))]
     if not isinstance(item, ImageItem):
         raise InputError(f"a denoiser is trained on images, but {item.volume} is a raw scan")
-    side = math.ceil(max(item.image.shape) * rng.uniform(0.5, 1))
-    crop = vary(fit(item.image, side), data.settings.crop, rng)
-    if real:
-        return crop.abs().to(torch.complex64)
-    crop = crop if crop.is_complex() else crop * smooth_phase((len(crop), len(crop)), rng)
-    return roughen(crop, rng) if happens(data.settings.rough_share, rng) else crop
+    if data.settings.truncation == 1:  # Truncation varies the scale by itself.
+        item = replace(item, image=fit(item.image, math.ceil(max(item.image.shape) * rng.uniform(0.5, 1))))
+    crop = item.imaged(real, data.settings, rng, training=True)
+    return crop.abs().to(torch.complex64) if real else crop
 
 
 def _psnr(image: Tensor, clean: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ class DenoiserTraining(RunSettings):
     """denoiser: weights to go on from, in their own architecture; by default a new `network` of `widths` and `blocks`.
 
     side_channel: describe the noise as corr+corr does. Weights that took subband planes can be converted to that.
-    Of `data`, the paths, size, crop, noise, real_share and rough_share apply. Half of the noise is coloured by subband.
+    Of `data`, the paths, size, crop, noise, truncation and the real, rough and outline shares apply.
     """
 
     steps: int = 2500
