@@ -117,3 +117,13 @@ def test_training_learns_to_denoise_and_resumes_exactly(network, image_folder, t
         train_denoiser(settings, tmp_path / "broken")
     train_denoiser(settings, tmp_path / "broken")
     assert load_denoiser(tmp_path / "broken").identity == trained.identity
+
+
+def test_the_gradient_follows_a_smooth_turn_of_the_phase():
+    """Turning the input turns the output by as much."""
+    image = (phantom((32, 32)) + 0.05 * random_complex(32, 32))[None, None]
+    turn, gain = torch.zeros(2, requires_grad=True).unbind()
+    output = load_denoiser().precise()(image * torch.exp(gain + 1j * turn), level(0.05))
+    by_turn, by_gain = torch.autograd.grad((output * image.conj()).imag.sum(), [turn, gain])
+    assert by_turn == pytest.approx((output * image.conj()).real.sum().item(), rel=0.003)
+    assert abs(by_gain) < 0.01 * by_turn

@@ -4,10 +4,10 @@ Signal can only raise each of the estimates of the noise's power E|n|² here, so
 """
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 import torch
-from scipy.special import gammaincinv
 from torch import Tensor
 
 from tfpnp.calibration.coils import compression, mix, whitening
@@ -66,7 +66,9 @@ def _background_samples(kspace: Tensor, lines: Tensor) -> tuple[Tensor, Tensor]:
     quiet = power(hybrid).mean((1, 3)).topk(math.ceil(QUIETEST * hybrid.shape[2]), largest=False)
     terms = kspace.shape[1] * len(outer)
     samples = hybrid.take_along_dim(quiet.indices[:, None, :, None], 2).flatten(2)
-    return samples, quiet.values[:, -1] * float(terms / gammaincinv(terms, QUIETEST))
+    # That quantile of a mean of noise powers, by Wilson and Hilferty's formula.
+    quantile = (1 - 1 / (9 * terms) + NormalDist().inv_cdf(QUIETEST) / (3 * math.sqrt(terms))) ** 3
+    return samples, quiet.values[:, -1] / quantile
 
 
 def _shrunk_correlation(samples: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from tfpnp.physics.probes import random_normal
 from tfpnp.physics.wavelets import HAAR
 
 PHASE_BLUR_PIXELS = 2.5
+AIR = 0.003  # Of the blurred image's peak.
 NOISE_PLANES = 16  # What describes the noise is padded to a channel count that convolution kernels are fast at.
 INPUTS = 8 + NOISE_PLANES
 
@@ -49,9 +50,7 @@ class Network(nn.Module):
         else:
             described = noise.by_subband().repeat_interleave(sets, 0)[:, None, None]
         image = self._wrap(image.flatten(0, 1))
-        smooth = blur(image.detach(), PHASE_BLUR_PIXELS) + 1e-12
-        is_real = (image.imag == 0).flatten(1).all(1).view(-1, 1, 1)
-        phase = torch.where(is_real, 1, smooth * power(smooth).clamp_min(1e-36).rsqrt())
+        phase = _smooth_phase(image)
 
         pixels = F.pixel_unshuffle(torch.view_as_real(image * phase.conj()).to(dtype).permute(0, 3, 1, 2), 2)
         planes = F.pad(described, (0, NOISE_PLANES - described.shape[3])).to(dtype).expand(-1, *pixels.shape[2:], -1)
@@ -131,6 +130,23 @@ class _Block(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return self.b(self.a(features).relu_()).add_(features)
+
+
+def _smooth_phase(image: Tensor) -> Tensor:
+    """The phase of the blurred image, or 1 for a real one.
+
+    The gradient must pass through it. A network never sees a smooth imaginary part, so with the phase held fixed its
+    response to one is arbitrary, and can triple a gradient at each iteration of a solver. Only in air, where the phase
+    is chance, does the gradient fade out.
+    """
+    smooth = blur(image, PHASE_BLUR_PIXELS) + 1e-12
+    fixed = smooth.detach()
+    strength = power(fixed).clamp_min(1e-36)
+    turn = fixed * strength.rsqrt()
+    if smooth.requires_grad:  # The angle is zero, with the slope Im(dz / z) wherever z is strong.
+        angle = ((smooth - fixed) * fixed.conj()).imag / (strength + AIR**2 * strength.amax((1, 2), keepdim=True))
+        turn = turn * (1 + 1j * angle)
+    return torch.where((image.imag == 0).flatten(1).all(1).view(-1, 1, 1), 1, turn)
 
 
 def _local_deviations(draw: Tensor) -> Tensor:
