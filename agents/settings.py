@@ -39,10 +39,10 @@ class AgentSettings:
     stops: bool = True
     width: int = 128
     window: int | None = None
-    episodes: int = 8
+    episodes: int = 4
     updates: int = 3
-    batch_size: int = 8
-    buffer_size: int = 128
+    batch_size: int = 4
+    buffer_size: int = 64
     replays: int = 6
     replay_size: int = 2048
     replay_batch_size: int = 128
@@ -51,7 +51,7 @@ class AgentSettings:
     temperature: float = 0.01
     pull: float = 0.02
     sample_gradient_limit: float = 10.0
-    learning_rate: float = 1e-3
+    learning_rate: float = 1.5e-3
     stop_learning_rate: float = 1e-3
     critic_learning_rate: float = 2e-3
     target_rate: float = 0.1
@@ -80,6 +80,8 @@ class PolicyTraining(RunSettings):
     """policy: a file or run folder to fine-tune, or `shipped`, or `new`.
 
     By default, training on raw scans starts from the shipped policy where that fits the run, and any other is new.
+
+    flips: `admm` flips the image between iterations. A policy that is fine-tuned keeps its flips.
     """
 
     steps: int = 180
@@ -87,6 +89,7 @@ class PolicyTraining(RunSettings):
     solver: str = "admm"
     denoiser: str | None = None
     policy: str | None = None
+    flips: bool = False
     data: DataSettings = field(default_factory=lambda: DataSettings(crop=96))
     rules: Rules = field(default_factory=lambda: Rules(further_actions=True))
     agent: AgentSettings = field(default_factory=AgentSettings)

@@ -23,6 +23,7 @@ from tfpnp.evaluation.figures import comparison_figure, schedule_figure
 from tfpnp.evaluation.scoring import Method, score_cases
 from tfpnp.hardware import choose_device
 from tfpnp.solvers import Solver, make_solver
+from tfpnp.solvers.admm import Admm
 from tfpnp.training import checkpoints
 from tfpnp.training.run import Trainer, run
 from tfpnp.tuning.policy import FILE_NAME, Fit, Policy
@@ -57,8 +58,13 @@ class PolicyTrainer(Trainer):
             shipped = shipped_policy(chosen, denoiser)
             if shipped and not _difference(shipped, settings):
                 start, self.solver = shipped, shipped.make_solver(chosen, denoiser)
+        self.solver = copy.copy(self.solver)  # The caller's stays as it is.
+        if settings.flips:
+            if not isinstance(self.solver, Admm):
+                raise InputError(f"flips are for solver admm, not {self.solver.name}")
+            self.solver.flips = True
         if settings.agent.denoiser_learning_rate:
-            self.solver = _with_trainable_denoiser(self.solver, settings.agent, self.device)
+            self.solver.denoiser = _trainable_denoiser(self.solver, settings.agent, self.device)
         self.validation = list(validation.cases(settings.validation_cases))
         log.info("Training on %d slices and validating on %d.", len(self.data.items), len(validation.items))
 
@@ -121,14 +127,11 @@ class PolicyTrainer(Trainer):
         self.policy.save(folder / FILE_NAME)
 
 
-def _with_trainable_denoiser(solver: Solver, agent: AgentSettings, device: torch.device) -> Solver:
-    """A copy, so that the caller's solver and its weights stay as they are."""
+def _trainable_denoiser(solver: Solver, agent: AgentSettings, device: torch.device) -> TrainableDenoiser:
     require(agent.gradient is Gradient.model_based, "fine-tuning the denoiser needs agent.gradient=model_based")
     if not (isinstance(solver.denoiser, LearnedDenoiser) and solver.denoiser_calls):
         raise InputError(f"agent.denoiser_learning_rate is set, but {solver.name} calls no network that can be trained")
-    network, solver = copy.deepcopy(solver.denoiser.network()), copy.copy(solver)
-    solver.denoiser = TrainableDenoiser(network, device, agent.denoiser_learning_rate)
-    return solver
+    return TrainableDenoiser(solver.denoiser.network(), device, agent.denoiser_learning_rate)
 
 
 def _difference(start: Policy, settings: PolicyTraining) -> str:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from helpers import make_examples, relative_error
 
 from tfpnp.agents.settings import AgentSettings
 from tfpnp.agents.trainer import PolicyTraining, train_policy
@@ -11,6 +12,8 @@ from tfpnp.denoisers import load_denoiser
 from tfpnp.denoisers.base import digest
 from tfpnp.errors import InputError
 from tfpnp.solvers import make_solver
+from tfpnp.tuning.controllers import Schedule
+from tfpnp.tuning.loop import solve
 from tfpnp.tuning.rules import Rules
 from tfpnp.tuning.shipped import choose_controller
 
@@ -41,3 +44,16 @@ def test_the_tuned_denoiser_gains_and_travels_in_the_policy(settings, tiny_denoi
 def test_only_a_network_that_the_solver_calls_can_be_tuned(settings, change, tmp_path):
     with pytest.raises(InputError, match="no network that can be trained"):
         train_policy(replace(tuning(settings), **change), tmp_path)
+
+
+def test_flips_are_stored_with_the_policy_and_undone_after_the_denoiser(settings, smoothing, tmp_path):
+    train_policy(replace(settings, steps=1, flips=True), tmp_path)
+    flipping = choose_controller("admm", None, tmp_path)[0]
+    plain, problem = make_solver("admm", flipping.denoiser), make_examples().problem
+
+    def difference():
+        return relative_error(*(solve(solver, problem, Schedule(4)).image for solver in (flipping, plain)))
+
+    assert difference() > 1e-3
+    flipping.denoiser = plain.denoiser = smoothing  # It has no way up.
+    assert difference() < 1e-5

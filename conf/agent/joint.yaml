@@ -5,7 +5,7 @@ validate_every: 100
 rules:
   step_penalty: 0.015
 agent:
-  denoiser_learning_rate: 1.5e-4
+  denoiser_learning_rate: 5e-5
   learning_rate: 3e-4
   buffer_size: 0
   batch_size: 6

@@ -9,8 +9,8 @@ agent:
   window: 1
   width: 64
   discount: 0.99
-  episodes: 4
   batch_size: 8
+  buffer_size: 128
   replays: 2
   replay_size: 96
   replay_batch_size: 16

@@ -1,5 +1,7 @@
 """A network whose weights are being trained, on noisy crops or through a solver."""
 
+import copy
+
 import torch
 from torch import Tensor, nn
 from torch.optim import Adam, Muon, Optimizer
@@ -15,6 +17,7 @@ class TrainableDenoiser(LearnedDenoiser):
     """Float32 weights, with Muon on the inner layers and Adam on the first and last. `weights` follows them."""
 
     def __init__(self, network: Network, device: torch.device, learning_rate: float, weight_decay: float = 0) -> None:
+        network = copy.deepcopy(network)  # It may share its weights with a shipped denoiser.
         self.module = network.to(device, torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
         super().__init__(network.architecture, network.state_dict())
         outer = [network.head.weight, network.tail.weight]

@@ -1,6 +1,5 @@
 """Training a denoising network on noisy crops."""
 
-import copy
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -90,8 +89,7 @@ def _first_network(settings: DenoiserTraining) -> Network:
     if not isinstance(denoiser, LearnedDenoiser):
         raise InputError(f"denoiser {settings.denoiser} has no weights to train")
     side_channel = settings.side_channel or denoiser.architecture.get("side_channel", False)
-    weights = copy.deepcopy(denoiser.weights)
-    return LearnedDenoiser(denoiser.architecture | {"side_channel": side_channel}, weights).network()
+    return LearnedDenoiser(denoiser.architecture | {"side_channel": side_channel}, denoiser.weights).network()
 
 
 def _clean_crop(data: Dataset, real: bool, rng: Generator) -> Tensor:

@@ -17,6 +17,7 @@ class AdmmState:
     denoised: Tensor
     dual: Tensor
     change: Tensor
+    count: Tensor
 
     @property
     def residual(self) -> Tensor:
@@ -38,12 +39,12 @@ class PlainAdmm(Solver[AdmmState]):
 
     def start(self, problem: Problem) -> AdmmState:
         zeros = torch.zeros_like(problem.backprojection)
-        return AdmmState(problem.zero_filled, problem.zero_filled, zeros, zeros)
+        return AdmmState(problem.zero_filled, problem.zero_filled, zeros, zeros, torch.zeros_like(problem.scale))
 
     def step(self, problem: Problem, state: AdmmState, parameters: Parameters) -> AdmmState:
         fitted, noisy = self.fit(problem, state, parameters)
         denoised = self.prox(problem, noisy, state, parameters)
-        return AdmmState(fitted, denoised, noisy - denoised, denoised - state.denoised)
+        return AdmmState(fitted, denoised, noisy - denoised, denoised - state.denoised, state.count + 1)
 
     def fit(self, problem: Problem, state: AdmmState, parameters: Parameters) -> tuple[Tensor, Tensor]:
         """x, and x + u."""
@@ -67,9 +68,12 @@ class Admm(PlainAdmm):
     """PnP-ADMM (Venkatakrishnan, Bouman and Wohlberg 2013) with μ and η untied (Wei et al. 2020).
 
     η is the standard deviation that the denoiser is told, and `colour` multiplies it in each Haar subband.
+
+    flips: the denoiser sees the image another way up at each iteration, which averages out some of a network's errors.
     """
 
     name = "admm"
+    flips = False
     parameters = (
         MU,
         strength(0.16, 0.3),
@@ -78,6 +82,11 @@ class Admm(PlainAdmm):
         Parameter("momentum", -0.5, 1.0, default=0.0, further=True),
         Parameter("colour", 0.25, 4.0, default=1.0, size=HAAR.subbands, further=True),
     )
+
+    def prox(self, problem: Problem, image: Tensor, state: AdmmState, parameters: Parameters) -> Tensor:
+        if not self.flips:
+            return super().prox(problem, image, state, parameters)
+        return _flip(super().prox(problem, _flip(image, state.count), state, parameters), state.count)
 
 
 class TiedAdmm(PlainAdmm):
@@ -88,3 +97,9 @@ class TiedAdmm(PlainAdmm):
 
     def penalty(self, problem: Problem, parameters: Parameters) -> Tensor:
         return (problem.working_noise / parameters.eta) ** 2
+
+
+def _flip(image: Tensor, count: Tensor) -> Tensor:
+    """In turn nothing, both axes, the rows and the columns. Without rotations, each subband keeps its noise."""
+    image = torch.where((count + 1) % 4 >= 2, image.flip(2), image)
+    return torch.where(count % 2 == 1, image.flip(3), image)

@@ -89,7 +89,7 @@ class TvAdmm(PlainAdmm):
         fitted, noisy = self.fit(problem, state, parameters)
         smooth, field = tv_prox(noisy, parameters.weight / parameters.mu, state.field, self.inner_steps)
         smooth = problem.constrain(smooth)
-        return TvState(fitted, smooth, noisy - smooth, smooth - state.denoised, field)
+        return TvState(fitted, smooth, noisy - smooth, smooth - state.denoised, state.count + 1, field)
 
 
 def _roll(image: Tensor, down: Tensor, across: Tensor) -> Tensor:

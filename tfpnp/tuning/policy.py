@@ -11,6 +11,7 @@ from tfpnp import storage
 from tfpnp.denoisers import Denoiser, LearnedDenoiser
 from tfpnp.errors import reading, require
 from tfpnp.solvers import Parameter, Solver, make_solver
+from tfpnp.solvers.admm import Admm
 from tfpnp.tuning.actions import Actions
 from tfpnp.tuning.actor import Actor, squash
 from tfpnp.tuning.controllers import Controller
@@ -29,11 +30,12 @@ class Fit:
     observed: str
     cg_steps: int
     denoiser: str
+    flips: bool = False
 
     @classmethod
     def of(cls, solver: Solver) -> "Fit":
         observed = " ".join([*solver.observed, *(name for name, _ in solver.observed_values)])
-        return cls(solver.name, observed, solver.cg_steps, solver.denoiser.identity)
+        return cls(solver.name, observed, solver.cg_steps, solver.denoiser.identity, getattr(solver, "flips", False))
 
 
 class Policy(Controller):
@@ -75,6 +77,8 @@ class Policy(Controller):
         if isinstance(solver, str):
             solver = make_solver(solver, denoiser or self.denoiser)
             solver.cg_steps = self.fit.cg_steps
+            if isinstance(solver, Admm):
+                solver.flips = self.fit.flips
         else:
             solver = make_solver(solver, denoiser)
         self.check(solver)

@@ -44,7 +44,10 @@ def shipped_policy(solver: str | Solver, denoiser: DenoiserChoice = None, *, rea
     if isinstance(solver, str) and denoiser is None:
         return next(_candidates(solver, real), None)
     fit = Fit.of(make_solver(solver, denoiser))
-    return next((policy for policy in _candidates(fit.solver, real=True) if policy.fit == fit), None)
+    for policy in _candidates(fit.solver, real=True):
+        if policy.fit.denoiser == fit.denoiser if isinstance(solver, str) else policy.fit == fit:
+            return policy
+    return None
 
 
 def _candidates(solver: str, real: bool) -> Iterator[Policy]:
