@@ -51,7 +51,7 @@ class AgentSettings:
     temperature: float = 0.01
     pull: float = 0.02
     sample_gradient_limit: float = 10.0
-    learning_rate: float = 1.5e-3
+    learning_rate: float = 2e-3
     stop_learning_rate: float = 1e-3
     critic_learning_rate: float = 2e-3
     target_rate: float = 0.1

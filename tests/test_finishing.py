@@ -1,5 +1,7 @@
 """The last data step."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -31,3 +33,11 @@ def test_faint_samples_go_back_into_tissue_but_not_into_air():
 
 def test_heavy_noise_stays_out():
     assert max(added_noise(0.1)) < 0.25
+
+
+@pytest.mark.parametrize("told", [1.0, 0.5])
+def test_noise_alone_leaves_no_haze_in_many_coils_even_if_it_is_understated(told):
+    examples = make_examples(1, SHAPE, coils=8, noise=0.2, acceleration=4)
+    problem = replace(examples.problem, noise_std=told * examples.problem.noise_std)
+    finished = Finishing(torch.eye(8, dtype=torch.complex64)[None], Framing.whole(SHAPE)).image(problem, examples.exact)
+    assert finished.abs()[examples.truth == 0].mean() < 0.05 * examples.problem.noise_std

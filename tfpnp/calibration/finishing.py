@@ -1,5 +1,6 @@
 """From a solver's image to an image of the scan."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -14,7 +15,9 @@ from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
 
 WINDOW = 9
+SIGNIFICANT = 3.0  # Deviations by which the energy in a window must pass that of noise to count as signal.
 HARMLESS_RATIO = 20.0  # Of the energy that the solver filled in to that of the measured noise.
+UNDERSTATED = 2.0  # The noise level is taken for up to this much more than told, if the typical residual says so.
 AIR = 2.0  # Times the noise level.
 
 
@@ -53,11 +56,16 @@ def _with_samples_put_back(problem: Problem, mask: Tensor, coil_images: Tensor) 
     each neighbourhood in k-space, and always goes back. The rest is noise and faint texture. It goes back as far as
     it is small beside what the solver had to guess, and not into air, where it would only make a haze.
     """
-    predicted, variance = fft(coil_images), problem.noise_std**2
+    predicted, told = fft(coil_images), problem.noise_std**2
     residual = problem.measurements - mask * predicted
     with torch.no_grad():
         sampled = mask.expand_as(residual[:, :1])
-        signal = (1 - 2 * variance * _local_mean(sampled) / (_local_mean(power(residual)) + 1e-20)).clamp_min(0)
+        unexplained = power(residual)
+        typical = unexplained.masked_fill(sampled == 0, torch.nan).flatten(1).nanmedian(1).values / math.log(4)
+        variance = typical.nan_to_num().view_as(told).clamp(told, UNDERSTATED**2 * told)
+        count = _local_sum(sampled)
+        by_chance = 2 * variance * (count + SIGNIFICANT * count.sqrt())
+        signal = (1 - by_chance / (_local_sum(unexplained) + 1e-20)).clamp_min(0)
         guessed = (power(predicted) * (1 - mask)).sum((1, 2, 3), keepdim=True)
         ratio = guessed / (2 * variance * sampled.sum((2, 3), keepdim=True) + 1e-20)
         brightness = power(coil_images).sum(1, keepdim=True)
@@ -65,6 +73,6 @@ def _with_samples_put_back(problem: Problem, mask: Tensor, coil_images: Tensor) 
     return coil_images + ifft(signal * residual) + share * ifft((1 - signal) * residual)
 
 
-def _local_mean(values: Tensor) -> Tensor:
-    values = F.avg_pool2d(values, (WINDOW, 1), 1, (WINDOW // 2, 0)) if values.shape[2] > 1 else values
-    return F.avg_pool2d(values, (1, WINDOW), 1, (0, WINDOW // 2))
+def _local_sum(values: Tensor) -> Tensor:
+    values = F.avg_pool2d(values, (WINDOW, 1), 1, (WINDOW // 2, 0), divisor_override=1)
+    return F.avg_pool2d(values, (1, WINDOW), 1, (0, WINDOW // 2), divisor_override=1)
