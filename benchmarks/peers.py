@@ -85,7 +85,8 @@ def deepinverse(protocol: Protocol, kspace: np.ndarray):
 
         operator = physics.MultiCoilMRI(measured.mask.float(), problem.operator.maps[:, 0], **solving)
         admm = optim.ADMM(optim.L2(), optim.PnP(prior), stepsize=1 / mu, sigma_denoiser=eta, max_iter=10)
-        image = admm(parts(problem.measurements), operator)
+        start = parts(problem.backprojection[:, 0])
+        image = admm(parts(problem.measurements), operator, init=(start, 0 * start))
         return finished(torch.complex(image[:, :1], image[:, 1:]))
 
     def ours() -> np.ndarray:
