@@ -35,6 +35,7 @@ def bart_with_samples_put_back(protocol: Protocol, sampled: np.ndarray, weight: 
     maps = cfl.cfl_array(bart.folder / "maps.cfl").whole().squeeze()
     maps = np.moveaxis(maps, maps.shape.index(len(sampled)), 0)
     predicted = fft(torch.from_numpy(maps * bart.pics(weight)[0])).numpy()
+    predicted *= np.exp(1j * np.angle(np.vdot(predicted, sampled)))  # BART's FFT has another sign at some sizes.
     return protocol.psnr(root_sum_of_squares(np.where(sampled == 0, predicted, sampled)))
 
 
