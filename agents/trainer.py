@@ -77,7 +77,9 @@ class PolicyTrainer(Trainer):
             self._take_over(start)
         if agent.gradient is Gradient.model_based and not self.solver.denoiser.differentiable:
             log.info("The denoiser has no gradient, so the parameters are learned by the model-free one.")
-            agent = replace(agent, gradient=Gradient.model_free)
+            # Its advantages are standardised within a batch, which a few states are too few for.
+            episodes, batch_size = max(agent.episodes, 8), max(agent.batch_size, 8)
+            agent = replace(agent, gradient=Gradient.model_free, episodes=episodes, batch_size=batch_size)
         self.learner = Learner(Task(self.solver, settings.rules), self.policy.actor, agent, self.device)
 
     def _take_over(self, start: Policy) -> None:
@@ -98,7 +100,7 @@ class PolicyTrainer(Trainer):
         self.learner.prepare([self.data.draw(rng) for _ in range(FIRST_EPISODES)], rng, new_actor=self.is_new)
 
     def step(self, step_in_epoch: int, rng: Generator, rate: float) -> dict[str, Tensor]:
-        agent, logs = self.settings.agent, {}
+        agent, logs = self.learner.settings, {}
         if step_in_epoch == 0:
             self.learner.begin_epoch()
         if not agent.buffer_size:
