@@ -36,9 +36,10 @@ def espirit(block: Tensor, noise_std: Tensor, shape: tuple[int, ...]) -> list[Ei
     The operator has few harmonics, so one set is found on a coarse grid. Two sets may swap from pixel to pixel.
     """
     matrix, kernel = calibration_matrix(block)
-    basis, singular, _ = torch.linalg.svd(matrix, full_matrices=False)
+    energies, basis = torch.linalg.eigh(matrix @ matrix.mH)  # Faster than an SVD, and exact enough above THRESHOLD.
+    singular = energies.clamp_min(0).sqrt()
     noise_edge = math.sqrt(2) * noise_std[:, None] * sum(map(math.sqrt, matrix.shape[1:]))
-    signal = singular > torch.maximum(THRESHOLD * singular[:, :1], NOISE_MARGIN * noise_edge)
+    signal = singular > torch.maximum(THRESHOLD * singular[:, -1:], NOISE_MARGIN * noise_edge)
     kernels = _correlations(basis * signal[:, None], *kernel)
     vectors, values = _decompose(kernels, tuple(min(side, COARSE_SIDE) for side in shape))
     folded = (_share_of_second_set(block, vectors, values) > FOLDED_SHARE).tolist()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
@@ -74,5 +75,7 @@ def _with_samples_put_back(problem: Problem, mask: Tensor, coil_images: Tensor) 
 
 
 def _local_sum(values: Tensor) -> Tensor:
-    values = F.avg_pool2d(values, (WINDOW, 1), 1, (WINDOW // 2, 0), divisor_override=1)
-    return F.avg_pool2d(values, (1, WINDOW), 1, (0, WINDOW // 2), divisor_override=1)
+    total = F.pad(values, (WINDOW // 2,) * 4)
+    for axis in (2, 3):
+        total = reduce(torch.add, (total.narrow(axis, shift, values.shape[axis]) for shift in range(WINDOW)))
+    return total

@@ -36,9 +36,9 @@ def conjugate_gradients(apply: Callable[[Tensor], Tensor], residual: Tensor, ste
         curvature = dot(direction, mapped)
         active = (energy > floor) & (curvature > 0)
         length = active * energy / torch.where(active, curvature, 1)
-        solution = solution + length * direction
+        solution = solution.addcmul(length, direction)
         if step + 1 < steps:
-            residual = residual - length * mapped
+            residual = residual.addcmul(length, mapped, value=-1)
             previous, energy = energy, dot(residual, residual)
-            direction = residual + active * energy / torch.where(active, previous, 1) * direction
+            direction = residual.addcmul(active * energy / torch.where(active, previous, 1), direction)
     return solution

@@ -35,7 +35,7 @@ class Operator(ABC):
     def solve(self, backprojection: Tensor, centre: Tensor, mu: Tensor, *, start: Tensor, steps: int) -> Tensor:
         """argmin ‖y − A x‖² + μ ‖x − centre‖², given Aᴴ y: `steps` of conjugate gradients from `start`."""
         residual = backprojection - self.normal(start) + mu * (centre - start)
-        return start + conjugate_gradients(lambda x: self.normal(x) + mu * x, residual, steps)
+        return start + conjugate_gradients(lambda x: self.normal(x).addcmul(mu, x), residual, steps)
 
 
 @dataclass(frozen=True)
