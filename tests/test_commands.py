@@ -70,7 +70,9 @@ def test_the_denoiser_job_runs(call, image_folder, tmp_path):
 def test_a_stopped_run_resumes_to_the_same_weights(call, tiny, stop, tmp_path):
     arguments, broken = [*tiny, "steps=18"], tmp_path / "broken"
     command = [sys.executable, ROOT / "train.py", *arguments, f"hydra.run.dir={broken}"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    # A shell's background jobs ignore SIGINT, and pass that on to their children.
+    with subprocess.Popen(command, **quiet, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
         while not (broken / "checkpoint.safetensors").exists() or state(broken)[0]["position"]["step"] < 6:
             assert process.poll() is None
             time.sleep(0.02)
