@@ -149,9 +149,8 @@ class Learner:
             action = squash(self.task.actions.default(episodes.progress.problem), taken)
             after, reward, ended = self.task.transition(episodes, action)
             self.denoiser_passes += len(after) * self.task.rules.iterations_per_step * self.task.solver.denoiser_calls
-            with torch.set_grad_enabled(
-                torch.is_grad_enabled() and len(steps) + 1 == length
-            ):  # For the critic's slope.
+            closes_window = len(steps) + 1 == length  # Only there is the critic's slope needed.
+            with torch.set_grad_enabled(torch.is_grad_enabled() and closes_window):
                 next_view = critics_view(self.task, after)
             odds = self.actor.go_on_logit(self._observation(next_view)).detach()
             goes_on = ~ended & (self._tensor(rng.logistic(size=len(after))) < odds)

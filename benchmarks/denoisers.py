@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from protocol import row, table
 
 from tfpnp.data.files import load_items
 from tfpnp.denoisers import Noise, load_denoiser
@@ -23,13 +24,13 @@ def main(path: str, *names: str) -> None:
     smooth = torch.stack([image * smooth_phase((SIDE, SIDE), rng) for image in real])
     rough = torch.stack([roughen(image, rng) for image in smooth])
     noise = NOISE * complex_noise(real.shape, rng)
-    print("| Denoiser | Real | Smooth phase | Rough |\n|---|---|---|---|")
+    table("Denoiser", "Real", "Smooth phase", "Rough")
     for name in names:
         denoiser, scores = load_denoiser(name), []
         for clean, noisy in ((real, real + noise.real), (smooth, smooth + noise), (rough, rough + noise)):
             denoised = denoiser(noisy[:, None], Noise(torch.full((len(noisy), 1, 1, 1), NOISE)))[:, 0]
             scores.append(f"{-10 * power(denoised - clean).mean((1, 2)).log10().mean():.2f}")
-        print(f"| {name} | {' | '.join(scores)} |")
+        row(name, *scores)
 
 
 if __name__ == "__main__":

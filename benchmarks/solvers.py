@@ -7,7 +7,7 @@ import argparse
 import time
 from pathlib import Path
 
-from protocol import Protocol
+from protocol import Protocol, row, table
 
 import tfpnp
 from tfpnp.solvers import SOLVERS
@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("solvers", nargs="*", default=list(SOLVERS))
     arguments = parser.parse_args()
     protocols = [Protocol.read(path) for path in arguments.scans]
-    print("| Solver | Gain over zero-filling (dB) | Iterations | Denoiser calls | Seconds |\n|" + "---|" * 5)
+    table("Solver", "Gain over zero-filling (dB)", "Iterations", "Denoiser calls", "Seconds")
     for name in arguments.solvers:
         protocol = protocols[SOLVERS[name].single_coil]
         kspace = protocol.undersampled("points", 4)
@@ -28,7 +28,7 @@ def main() -> None:
         result = tfpnp.reconstruct(kspace, solver=name, policy=Schedule(SOLVERS[name].iterations))
         seconds, gain = time.perf_counter() - began, protocol.psnr(result.image) - protocol.zero_filled(kspace)
         label = f"`{name}`" + " (one coil)" * SOLVERS[name].single_coil
-        print(f"| {label} | {gain:.2f} | {result.iterations} | {result.denoiser_calls} | {seconds:.1f} |", flush=True)
+        row(label, f"{gain:.2f}", result.iterations, result.denoiser_calls, f"{seconds:.1f}")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from tfpnp import storage
 from tfpnp.data.examples import Examples
 from tfpnp.denoisers import Denoiser
 from tfpnp.physics import masks
@@ -48,6 +49,10 @@ def make_examples(count=2, shape=(23, 18), coils=3, noise=0.01, acceleration=2.5
         gain / problem.scale.flatten(),
         exact=gain * (truth * phase)[:, None] / problem.scale,
     )
+
+
+def state(folder):
+    return storage.load(folder / "checkpoint.safetensors", "checkpoint")
 
 
 def random_complex(*shape):

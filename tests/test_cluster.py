@@ -11,10 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, make_examples
+from helpers import ROOT, make_examples, state
 from ranked import gradients
-
-from tfpnp import storage
 
 TORCHRUN = [
     sys.executable,
@@ -56,10 +54,6 @@ def wait_for_step(process, folder, pattern):
 
 def children(pid):
     return [int(child) for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
-
-
-def state(folder):
-    return storage.load(folder / "checkpoint.safetensors", "checkpoint")
 
 
 def test_gradients_equal_those_of_one_process_on_the_joined_batch(image_folder, tiny_denoiser, tmp_path):

@@ -9,7 +9,7 @@ import time
 
 import pytest
 import torch
-from helpers import ROOT
+from helpers import ROOT, state
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tfpnp import storage
@@ -27,10 +27,6 @@ def call(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HYDRA_FULL_ERROR", "0")
     return call
-
-
-def state(folder):
-    return storage.load(folder / "checkpoint.safetensors", "checkpoint")
 
 
 def test_train_then_evaluate_in_folders_with_awkward_names(call, tiny, image_folder, tmp_path, capsys):

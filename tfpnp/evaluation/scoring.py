@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from tfpnp.data.dataset import Case
-from tfpnp.data.examples import Examples, in_batches
+from tfpnp.data.examples import Examples, in_batches, psnr
 from tfpnp.evaluation.metrics import ssim
 from tfpnp.solvers import Solver
 from tfpnp.tuning.controllers import Controller
@@ -84,12 +84,12 @@ def _score_batch(method: Method, controller: Controller, batch: Examples) -> lis
     magnitude = batch.magnitude(solution.image)
     curves, similarity = torch.stack(curve, 1).cpu().numpy(), ssim(magnitude, batch.truth, batch.peak).tolist()
     iterations, stride = solution.iterations.tolist(), controller.iterations_per_step
-    psnr = batch.psnr(solution.image).tolist()
+    final = psnr(magnitude, batch.truth, batch.peak).tolist()
     calls = method.solver.denoiser_calls * solution.image.shape[1]
     return [
         Score(
             method=method.name,
-            psnr=psnr[i],
+            psnr=final[i],
             ssim=similarity[i],
             iterations=count,
             denoiser_calls=count * calls,

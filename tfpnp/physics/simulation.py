@@ -21,7 +21,7 @@ def smooth_field(shape: tuple[int, int], knots: int, rng: Generator) -> Tensor:
 def smooth_phase(shape: tuple[int, int], rng: Generator) -> Tensor:
     """exp(iφ), where φ has a random offset and varies by up to a few radians across the image."""
     angle = rng.uniform(0.2, 1.2) * smooth_field(shape, int(rng.integers(3, 7)), rng) + rng.uniform(0, 2 * math.pi)
-    return torch.complex(angle.cos(), angle.sin())
+    return _turned(angle)
 
 
 def roughen(image: Tensor, rng: Generator) -> Tensor:
@@ -35,9 +35,6 @@ def roughen(image: Tensor, rng: Generator) -> Tensor:
     def patches() -> Tensor:
         return torch.sigmoid(3 * smooth_field(shape, 5, rng) + rng.uniform(-3, 2))
 
-    def turned(angle: Tensor) -> Tensor:
-        return torch.complex(angle.cos(), angle.sin())
-
     sharp = magnitude + rng.uniform(0, 2) * (magnitude - blur(magnitude, 0.7).real)
     grain = blur(complex_noise(shape, rng), rng.uniform(0.3, 1.2))
     grain = 1 + rng.uniform(0, 0.1) * rng.random() * grain / grain.real.std()
@@ -46,10 +43,10 @@ def roughen(image: Tensor, rng: Generator) -> Tensor:
     threshold = rng.uniform(0.3, 0.9) + 0.15 * smooth_field(shape, 6, rng)
     fat = sharp * torch.sigmoid(16 * (magnitude + rng.uniform(0, 0.6) * contrast - threshold))
     moved = fat.roll(int(rng.integers(-2, 3)) * int(rng.random() < 0.5), int(rng.integers(2)))
-    tissue = sharp - fat + moved * turned(rng.normal(0, 1.2) * (1 + 0.3 * smooth_field(shape, 4, rng)))
+    tissue = sharp - fat + moved * _turned(rng.normal(0, 1.2) * (1 + 0.3 * smooth_field(shape, 4, rng)))
     local = rng.normal(0, 1) * patches() * contrast * contrast.abs().sqrt()
     local += 0.3 * rng.random() ** 4 * patches() ** 2 * smooth_field(shape, max(shape) // 6 + 2, rng)
-    rough = turned(image.angle() + local) * tissue * grain
+    rough = _turned(image.angle() + local) * tissue * grain
     return rough / rough.abs().max()
 
 
@@ -95,3 +92,7 @@ def noise_for_snr(kspace: Tensor, mask: Tensor, snr: float) -> float:
     """The deviation of each component of noise that lies `snr` dB under the mean power of the sampled k-space."""
     sampled = kspace[mask.expand(kspace.shape) > 0]
     return float(power(sampled).mean() / 2 * 10 ** (-snr / 10)) ** 0.5
+
+
+def _turned(angle: Tensor) -> Tensor:
+    return torch.complex(angle.cos(), angle.sin())

@@ -14,11 +14,14 @@ from tfpnp.tuning.policy import Fit, Policy
 
 DenoiserChoice = str | Path | Denoiser | None
 
+_load = cache(Policy.load)
+
 
 def choose_controller(
     solver: str | Solver, denoiser: DenoiserChoice, policy: str | Path | Controller | None, *, real: bool = False
 ) -> tuple[Solver, Controller]:
     """With no policy: a shipped one if it fits, else the solver's defaults."""
+    denoiser = denoiser and load_denoiser(denoiser)  # Once, though a solver is made for each question below.
     if isinstance(policy, str | Path):
         policy = load_policy(policy, solver, denoiser, real=real)
     controller = policy or shipped_policy(solver, denoiser, real=real)
@@ -42,24 +45,23 @@ def load_policy(name: str | Path, solver: str | Solver, denoiser: DenoiserChoice
 def shipped_policy(solver: str | Solver, denoiser: DenoiserChoice = None, *, real: bool = False) -> Policy | None:
     """The best one for a solver. If a denoiser is given, or a solver object with one, only a policy for that one."""
     if isinstance(solver, str) and denoiser is None:
-        return next(_candidates(solver, real), None)
-    fit = Fit.of(make_solver(solver, denoiser))
-    for policy in _candidates(fit.solver, real=True):
-        if policy.fit.denoiser == fit.denoiser if isinstance(solver, str) else policy.fit == fit:
-            return policy
+        found = _candidates(solver, real)
+    else:
+        fit = Fit.of(make_solver(solver, denoiser))
+        found = (
+            (name, policy)
+            for name, policy in _candidates(fit.solver, real=True)
+            if (policy.fit.denoiser == fit.denoiser if isinstance(solver, str) else policy.fit == fit)
+        )
+    for name, shared in found:
+        policy = copy.copy(shared)
+        policy.denoiser = load_denoiser(name)  # type: ignore[assignment]
+        return policy
     return None
 
 
-def _candidates(solver: str, real: bool) -> Iterator[Policy]:
-    """Files are named SOLVER-DENOISER. Those whose denoiser was tuned with them come first."""
+def _candidates(solver: str, real: bool) -> Iterator[tuple[str, Policy]]:
+    """Denoisers' names, and their policies, whose files carry no network. Those tuned together come first."""
     for denoiser in ["unet_real"] * real + ["unet_scans", "unet"]:
-        if (ASSETS / "policies" / f"{solver}-{denoiser}.safetensors").is_file():
-            yield copy.copy(_load(solver, denoiser))
-
-
-@cache
-def _load(solver: str, denoiser: str) -> Policy:
-    """A shipped file carries no second copy of its network."""
-    policy = Policy.load(ASSETS / "policies" / f"{solver}-{denoiser}.safetensors")
-    policy.denoiser = load_denoiser(denoiser)  # type: ignore[assignment]
-    return policy
+        if (path := ASSETS / "policies" / f"{solver}-{denoiser}.safetensors").is_file():
+            yield denoiser, _load(path)
