@@ -21,7 +21,7 @@ from protocol import Bart, row, table, timed
 from simulated import Simulated, embedded_images
 
 import tfpnp
-from tfpnp.physics import masks
+from tfpnp.mri import masks
 from tfpnp.physics.fourier import resize_centre
 
 HEADER = "<h><encoding><reconSpace><matrixSize><x>{}</x><y>{}</y></matrixSize></reconSpace></encoding></h>"

@@ -13,7 +13,7 @@ from protocol import row, table
 from simulated import Simulated
 
 from tfpnp.data.files import load_items
-from tfpnp.physics import masks
+from tfpnp.mri import masks
 from tfpnp.tuning.controllers import Schedule
 
 ITERATIONS, IMAGES = 20, 2

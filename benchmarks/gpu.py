@@ -19,7 +19,7 @@ from simulated import Simulated, embedded_images
 import tfpnp
 from tfpnp.agents.trainer import PolicyTraining, train_policy
 from tfpnp.hardware import choose_device
-from tfpnp.physics import masks
+from tfpnp.mri import masks
 
 
 def largest_difference(device: torch.device) -> float:

@@ -12,7 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from tfpnp.denoisers import Noise, load_denoiser
 from tfpnp.hardware import choose_device, convolution_dtype, pixels_per_batch
-from tfpnp.physics.operators import CartesianOperator
+from tfpnp.physics.cartesian import CartesianOperator
 
 SHAPES = [(1, 128, 128), (8, 256, 256), (12, 320, 368)]
 

@@ -16,8 +16,8 @@ from protocol import Protocol, row, table
 from torch import Tensor
 
 import tfpnp
-from tfpnp.calibration.espirit import espirit
-from tfpnp.io.images import read_images
+from tfpnp.data.images import read_images
+from tfpnp.mri.calibration.espirit import espirit
 from tfpnp.physics.fourier import fft, ifft, resize_centre
 from tfpnp.physics.simulation import coil_maps, complex_noise, smooth_phase
 

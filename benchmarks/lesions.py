@@ -20,7 +20,7 @@ from scipy import ndimage
 from simulated import Simulated
 
 from tfpnp.data.files import load_items
-from tfpnp.physics import masks
+from tfpnp.mri import masks
 
 SIDE, IMAGES, NOISE = 128, 6, 0.01
 

@@ -13,9 +13,9 @@ import torch
 from protocol import CASES, Bart, Protocol, root_sum_of_squares, row, table
 
 import tfpnp
-from tfpnp.calibration.coils import mix, whitening
-from tfpnp.calibration.noise import estimate_covariance
-from tfpnp.io import cfl
+from tfpnp.mri.calibration.coils import mix, whitening
+from tfpnp.mri.calibration.noise import estimate_covariance
+from tfpnp.mri.io import cfl
 from tfpnp.physics.fourier import fft, resize_centre
 from tfpnp.physics.simulation import complex_noise
 

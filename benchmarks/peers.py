@@ -17,9 +17,9 @@ import torch
 from protocol import Bart, Protocol, best_weight, row, table, timed
 
 import tfpnp
-from tfpnp.calibration.checks import measure
-from tfpnp.calibration.pipeline import calibrate
 from tfpnp.denoisers import Noise, load_denoiser
+from tfpnp.mri.calibration.checks import measure
+from tfpnp.mri.calibration.pipeline import calibrate
 from tfpnp.solvers import make_solver
 from tfpnp.tuning.controllers import Schedule
 from tfpnp.tuning.loop import solve

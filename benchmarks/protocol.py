@@ -13,9 +13,9 @@ import torch
 from scipy import ndimage
 
 from tfpnp.hardware import cache_folder
-from tfpnp.io import cfl
-from tfpnp.io.formats import open_scan
-from tfpnp.physics import masks
+from tfpnp.mri import masks
+from tfpnp.mri.io import cfl
+from tfpnp.mri.io.formats import open_scan
 from tfpnp.physics.fourier import ifft
 
 CASES = [("points", 4), ("points", 8), ("lines", 4), ("equispaced", 4)]

@@ -16,7 +16,7 @@ from simulated import Simulated
 
 from tfpnp import ASSETS
 from tfpnp.data.files import load_items
-from tfpnp.physics import masks
+from tfpnp.mri import masks
 from tfpnp.physics.fourier import central
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from tfpnp.calibration.finishing import Finishing
 from tfpnp.data.examples import Examples, psnr
+from tfpnp.mri.calibration.finishing import Finishing
 from tfpnp.solvers import Solver
 from tfpnp.tuning.actions import Actions
 from tfpnp.tuning.observations import observe

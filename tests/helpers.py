@@ -6,9 +6,9 @@ import torch
 from tfpnp import storage
 from tfpnp.data.examples import Examples
 from tfpnp.denoisers import Denoiser
-from tfpnp.physics import masks
+from tfpnp.mri import masks
+from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.fourier import blur
-from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
 from tfpnp.physics.simulation import coil_maps, complex_noise, smooth_phase
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from helpers import phantom
 
-from tfpnp.physics import masks
+from tfpnp.mri import masks
 from tfpnp.physics.simulation import coil_maps, complex_noise, smooth_phase
 
 

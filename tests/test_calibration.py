@@ -7,13 +7,13 @@ import torch
 from scans import every_other_line, simulate, to_images, to_kspace, write_cfl
 
 from tfpnp import ASSETS
-from tfpnp.calibration.block import find_block
-from tfpnp.calibration.checks import measure
-from tfpnp.calibration.noise import estimate_covariance
-from tfpnp.calibration.pipeline import calibrate
 from tfpnp.data.files import load_items
-from tfpnp.io.cfl import cfl_array
-from tfpnp.physics import masks
+from tfpnp.mri import masks
+from tfpnp.mri.calibration.block import find_block
+from tfpnp.mri.calibration.checks import measure
+from tfpnp.mri.calibration.noise import estimate_covariance
+from tfpnp.mri.calibration.pipeline import calibrate
+from tfpnp.mri.io.cfl import cfl_array
 from tfpnp.physics.simulation import coil_maps, complex_noise
 
 CPU = torch.device("cpu")

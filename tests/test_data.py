@@ -11,9 +11,9 @@ from PIL import Image
 from tfpnp.data.conditions import Conditions
 from tfpnp.data.dataset import evaluation_sets, training_sets
 from tfpnp.data.files import load_items
+from tfpnp.data.images import read_images
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import InputError
-from tfpnp.io.images import read_images
 from tfpnp.physics.simulation import truncate
 
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 from helpers import make_examples
 
-from tfpnp.calibration.finishing import Finishing
+from tfpnp.mri.calibration.finishing import Finishing
+from tfpnp.mri.framing import Framing
 from tfpnp.physics.algebra import root_sum_of_squares
-from tfpnp.physics.framing import Framing
 
 SHAPE = (64, 64)
 

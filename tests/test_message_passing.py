@@ -13,9 +13,10 @@ from tfpnp.denoisers import Noise, PixelThreshold, TotalVariation
 from tfpnp.denoisers.thresholding import soft_threshold
 from tfpnp.diagnostics import diagnose_run
 from tfpnp.errors import InputError
-from tfpnp.physics import masks
+from tfpnp.mri import masks
+from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.density import estimate_probabilities
-from tfpnp.physics.operators import CartesianOperator, DenseOperator
+from tfpnp.physics.operators import DenseOperator
 from tfpnp.physics.probes import random_normal, random_signs
 from tfpnp.physics.problem import Problem
 from tfpnp.physics.simulation import coil_maps

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from tfpnp.batches import to_device
 from tfpnp.errors import InputError
-from tfpnp.physics import masks
+from tfpnp.mri import masks
 from tfpnp.physics.algebra import conjugate_gradients, dot
+from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.fourier import fft, ifft
-from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.simulation import coil_maps
 from tfpnp.physics.wavelets import Wavelet
 

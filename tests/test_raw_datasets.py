@@ -11,12 +11,12 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 import tfpnp
 from tfpnp.agents.settings import AgentSettings
 from tfpnp.agents.trainer import PolicyTraining, train_policy
-from tfpnp.calibration import cache
 from tfpnp.data.dataset import evaluation_sets, training_sets
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import InputError
 from tfpnp.evaluation.comparison import evaluate
 from tfpnp.evaluation.settings import Evaluation
+from tfpnp.mri.calibration import cache
 from tfpnp.tuning.policy import Policy
 from tfpnp.tuning.shipped import shipped_policy
 

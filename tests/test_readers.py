@@ -21,7 +21,7 @@ from scans import (
 )
 
 from tfpnp.errors import InputError
-from tfpnp.io.formats import open_maps, open_scan
+from tfpnp.mri.io.formats import open_maps, open_scan
 
 
 def samples(*shape, seed=0):

@@ -10,7 +10,7 @@ from helpers import ROOT, relative_error
 from scans import every_other_line, psnr, rss, simulate, to_images, to_kspace
 
 import tfpnp
-from tfpnp.physics import masks
+from tfpnp.mri import masks
 from tfpnp.tuning.controllers import Schedule
 
 FULL, TRUTH, MAPS = simulate((64, 53), 8)
@@ -132,5 +132,5 @@ def test_bad_arguments_raise_value_error(arguments, message):
 
 
 def test_reconstructing_imports_neither_gymnasium_nor_hydra():
-    check = "import sys, tfpnp.volumes; sys.exit(bool({'gymnasium', 'hydra'} & set(sys.modules)))"
+    check = "import sys, tfpnp.mri.volumes; sys.exit(bool({'gymnasium', 'hydra'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", check], cwd=ROOT, check=True)

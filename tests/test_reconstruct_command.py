@@ -22,8 +22,8 @@ from scans import (
 )
 
 from tfpnp.commands.reconstruct import main
-from tfpnp.io import writers
-from tfpnp.io.cfl import cfl_array
+from tfpnp.mri.io import writers
+from tfpnp.mri.io.cfl import cfl_array
 
 FULL = 1e-5 * np.stack([simulate(seed=seed)[0] for seed in range(2)])
 DIRECT = ("--solver", "zero_filled", "--noise-std", "0")

@@ -11,7 +11,7 @@ from helpers import ROOT, relative_error
 from tfpnp import storage
 from tfpnp.commands import train, train_denoiser
 from tfpnp.denoisers import load_denoiser
-from tfpnp.physics.operators import CartesianOperator
+from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.problem import Problem
 from tfpnp.tuning.loop import solve
 from tfpnp.tuning.shipped import choose_controller

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfpnp.reconstruction import Result, reconstruct
+    from tfpnp.mri.reconstruction import Result, reconstruct
 
 __all__ = ["Result", "reconstruct"]
 
@@ -20,6 +20,6 @@ def __getattr__(name: str) -> Any:
     """Import torch only when it is needed."""
     if name not in __all__:
         raise AttributeError(f"module 'tfpnp' has no attribute {name!r}")
-    from tfpnp import reconstruction
+    from tfpnp.mri import reconstruction
 
     return getattr(reconstruction, name)

@@ -10,8 +10,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from tfpnp.commands.failure import clean_exit, one_line
+from tfpnp.data.folders import find_files
 from tfpnp.errors import InputError, require
-from tfpnp.io.folders import find_files
 
 FORMATS = ("nii.gz", "nii", "h5", "cfl", "npy", "png")
 
@@ -21,7 +21,7 @@ def main() -> None:
     source, output, suffix = (arguments.pop(name) for name in ("input", "output", "format"))
     with clean_exit(), warnings.catch_warnings():
         from tfpnp import ranks
-        from tfpnp.volumes import FileOptions, FileReconstructor
+        from tfpnp.mri.volumes import FileOptions, FileReconstructor
 
         with ranks.joined():
             jobs = ranks.gather(_plan(source, output, suffix))[0]  # No rank writes until all have looked.
@@ -48,7 +48,7 @@ def _attempt(reconstruct: Callable[[Path, Path], dict], scan: Path, image: Path,
 
 def _plan(source: Path, output: Path, suffix: str | None) -> list[tuple[Path, Path]]:
     """Each scan with its image. A folder is mirrored, and names that would clash keep their own suffix."""
-    from tfpnp.io.formats import SCAN_SUFFIXES
+    from tfpnp.mri.io.formats import SCAN_SUFFIXES
 
     if not (source.is_dir() or output.is_dir()):
         require(not suffix or output.name.endswith(f".{suffix}"), f"--format {suffix} does not match {output}")

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import require
-from tfpnp.io.images import read_mask
-from tfpnp.physics.masks import MASKS
+from tfpnp.mri.io.masks import read_mask
+from tfpnp.mri.masks import MASKS
 
 # Steps of Roberts' low-discrepancy sequence in three dimensions.
 _EVEN_STEPS = 1.22074408460576 ** -np.arange(1.0, 4.0)

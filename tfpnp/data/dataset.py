@@ -13,10 +13,10 @@ from tfpnp.data.conditions import Conditions, users_mask
 from tfpnp.data.examples import Examples
 from tfpnp.data.files import hold_out, load_items
 from tfpnp.data.items import Item
-from tfpnp.data.measured import RawItem
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import require
-from tfpnp.physics.masks import MASKS
+from tfpnp.mri.masks import MASKS
+from tfpnp.mri.raw import RawItem
 
 log = logging.getLogger(__name__)
 

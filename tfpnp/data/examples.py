@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from tfpnp import batches
-from tfpnp.calibration.finishing import Finishing
 from tfpnp.hardware import pixels_per_batch
+from tfpnp.mri.calibration.finishing import Finishing
 from tfpnp.physics.algebra import root_sum_of_squares
 from tfpnp.physics.problem import Problem
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import torch
 
+from tfpnp.data.folders import find_files, fingerprint
+from tfpnp.data.images import IMAGE_SUFFIXES, read_images
 from tfpnp.data.items import Item
-from tfpnp.data.measured import RawItem, RawVolume
 from tfpnp.data.simulated import ImageItem, fit
 from tfpnp.errors import require
-from tfpnp.io.folders import find_files, fingerprint
-from tfpnp.io.formats import SCAN_SUFFIXES, holds_kspace
-from tfpnp.io.images import IMAGE_SUFFIXES, read_images
+from tfpnp.mri.io.formats import SCAN_SUFFIXES, holds_kspace
+from tfpnp.mri.raw import RawItem, RawVolume
 
 NEARLY_EMPTY = 0.05  # Slices dimmer than this share of their volume's peak are left out.
 

@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
-from tfpnp.calibration.pipeline import Measured, calibrate
 from tfpnp.data.conditions import Conditions
 from tfpnp.data.examples import Examples
 from tfpnp.data.items import Item
 from tfpnp.data.settings import DataSettings
-from tfpnp.physics.framing import Framing
-from tfpnp.physics.operators import CartesianOperator
+from tfpnp.mri.calibration.pipeline import Measured, calibrate
+from tfpnp.mri.framing import Framing
+from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.problem import Problem
 from tfpnp.physics.simulation import (
     coil_maps,

@@ -10,9 +10,9 @@ from tfpnp.denoisers import Denoiser, Noise
 from tfpnp.denoisers.thresholding import DAUBECHIES, soft_threshold
 from tfpnp.errors import InputError, require
 from tfpnp.physics.algebra import power
+from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.density import estimate_probabilities
 from tfpnp.physics.fourier import fft
-from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
 from tfpnp.physics.subbands import Subbands
 from tfpnp.physics.wavelets import HAAR

@@ -1,4 +1,4 @@
-"""Reading images and masks."""
+"""Reading images."""
 
 from pathlib import Path
 
@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from tfpnp.errors import reading, require
-from tfpnp.io.formats import read_array
 
 IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".nii", ".nii.gz", ".npy")
 SMALLEST_SIDE = 8
@@ -16,25 +15,14 @@ SMALLEST_SIDE = 8
 def read_images(path: Path) -> np.ndarray:
     """(slices, height, width), float32 or complex64. NIfTI files are sliced along their third axis."""
     with reading(path):
-        array = _read_array(path)
+        array = read_pixels(path)
         sound = array.ndim >= 2 and min(array.shape[-2:]) >= SMALLEST_SIDE
         require(sound, f"expected (height, width) or (slices, height, width), but the shape is {array.shape}")
         require(np.isfinite(array).all(), "it holds NaN or infinite values")
         return array.reshape(-1, *array.shape[-2:]).astype(np.complex64 if np.iscomplexobj(array) else np.float32)
 
 
-def read_mask(path: Path) -> np.ndarray:
-    """A boolean (height, width) mask, or (width,) for lines. Whatever is not zero was sampled."""
-    is_image = path.name.lower().endswith(IMAGE_SUFFIXES)
-    values = read_array(path, "mask") if not is_image else None
-    with reading(path):
-        mask = (_read_array(path) if values is None else values) != 0
-        require(mask.ndim in (1, 2), f"a mask has one or two axes, but the shape is {mask.shape}")
-        require(mask.any(), "the mask samples nothing")
-        return mask
-
-
-def _read_array(path: Path) -> np.ndarray:
+def read_pixels(path: Path) -> np.ndarray:
     name = path.name.lower()
     if name.endswith(".npy"):
         return np.load(path, allow_pickle=False).squeeze()

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from tfpnp.io.scan import check_volume
-from tfpnp.io.stored import recently_loaded
+from tfpnp.mri.io.scan import check_volume
+from tfpnp.mri.io.stored import recently_loaded
 from tfpnp.physics.fourier import ifft
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tfpnp.calibration.pipeline import Measured
 from tfpnp.errors import InputError, require
+from tfpnp.mri.calibration.pipeline import Measured
+from tfpnp.mri.framing import Framing
 from tfpnp.physics.fourier import central
-from tfpnp.physics.framing import Framing
 
 
 def as_tensor(values: Any, name: str) -> Tensor:

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from tfpnp.errors import InputError, require
-from tfpnp.io.hybrid import along_readout
-from tfpnp.io.scan import Scan, Slice, check_size, check_volume
-from tfpnp.io.stored import Stored
-from tfpnp.physics.framing import Framing
+from tfpnp.mri.framing import Framing
+from tfpnp.mri.io.hybrid import along_readout
+from tfpnp.mri.io.scan import Scan, Slice, check_size, check_volume
+from tfpnp.mri.io.stored import Stored
 
 _MAP_ORDERS = ("coil x y", "x y coil", "slice coil x y", "slice x y coil", "x y slice coil", "x y coil slice")
 

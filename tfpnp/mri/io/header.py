@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from tfpnp.errors import require
-from tfpnp.physics.framing import Framing
+from tfpnp.mri.framing import Framing
 
 
 @dataclass(frozen=True)

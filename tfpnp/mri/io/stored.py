@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from tfpnp.errors import require
-from tfpnp.io.scan import check_volume
+from tfpnp.mri.io.scan import check_volume
 
 Index = tuple[Any, ...]
 

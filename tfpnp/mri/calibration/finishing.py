@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tfpnp.calibration.coils import mix
+from tfpnp.mri.calibration.coils import mix
+from tfpnp.mri.framing import Framing
 from tfpnp.physics.algebra import power, root_sum_of_squares
+from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.fourier import fft, ifft
-from tfpnp.physics.framing import Framing
-from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
 
 WINDOW = 9

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tfpnp.errors import require
-from tfpnp.physics.framing import Framing
+from tfpnp.mri.framing import Framing
 
 MAX_SIDE = 4096
 MAX_COILS = 256

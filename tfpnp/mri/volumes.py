@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from tfpnp.calibration.checks import measure
-from tfpnp.calibration.pipeline import Measured
 from tfpnp.errors import InputError, require
 from tfpnp.hardware import choose_device
-from tfpnp.io.cfl import header_of
-from tfpnp.io.formats import open_maps, open_scan
-from tfpnp.io.images import read_mask
-from tfpnp.io.scan import Scan
-from tfpnp.io.writers import Volume, files_of, require_free, write_volume
-from tfpnp.reconstruction import Result, reconstruct_slices
+from tfpnp.mri.calibration.checks import measure
+from tfpnp.mri.calibration.pipeline import Measured
+from tfpnp.mri.io.cfl import header_of
+from tfpnp.mri.io.formats import open_maps, open_scan
+from tfpnp.mri.io.masks import read_mask
+from tfpnp.mri.io.scan import Scan
+from tfpnp.mri.io.writers import Volume, files_of, require_free, write_volume
+from tfpnp.mri.reconstruction import Result, reconstruct_slices
 from tfpnp.tuning.shipped import choose_controller
 
 

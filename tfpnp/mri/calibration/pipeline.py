@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from tfpnp.calibration.block import SHORTEST_SIDE, find_block
-from tfpnp.calibration.cache import cached_espirit
-from tfpnp.calibration.coils import compression, mix, whitening
-from tfpnp.calibration.espirit import espirit
-from tfpnp.calibration.finishing import Finishing
-from tfpnp.calibration.noise import estimate_covariance, null_space_power
 from tfpnp.errors import InputError
+from tfpnp.mri.calibration.block import SHORTEST_SIDE, find_block
+from tfpnp.mri.calibration.cache import cached_espirit
+from tfpnp.mri.calibration.coils import compression, mix, whitening
+from tfpnp.mri.calibration.espirit import espirit
+from tfpnp.mri.calibration.finishing import Finishing
+from tfpnp.mri.calibration.noise import estimate_covariance, null_space_power
+from tfpnp.mri.framing import Framing
 from tfpnp.physics.algebra import root_sum_of_squares
+from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.fourier import blur, fft, ifft
-from tfpnp.physics.framing import Framing
-from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from torch import Tensor, view_as_complex, view_as_real
 
 from tfpnp import storage
-from tfpnp.calibration.espirit import Eigenmaps, espirit
 from tfpnp.errors import InputError
 from tfpnp.hardware import cache_folder
+from tfpnp.mri.calibration.espirit import Eigenmaps, espirit
 
 
 def cached_espirit(block: Tensor, noise_std: Tensor, shape: tuple[int, ...]) -> list[Eigenmaps]:

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tfpnp.calibration.coils import compression, mix, whitening
-from tfpnp.calibration.espirit import calibration_matrix
+from tfpnp.mri.calibration.coils import compression, mix, whitening
+from tfpnp.mri.calibration.espirit import calibration_matrix
 from tfpnp.physics.algebra import power
 from tfpnp.physics.fourier import ifft
 

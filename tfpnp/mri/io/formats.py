@@ -9,12 +9,12 @@ import h5py
 import numpy as np
 
 from tfpnp.errors import InputError, reading, require
-from tfpnp.io import axes as layout
-from tfpnp.io import cfl, stored
-from tfpnp.io.arrays import array_maps, array_scan
-from tfpnp.io.fastmri import fastmri_scan
-from tfpnp.io.scan import Scan
-from tfpnp.io.stored import Stored
+from tfpnp.mri.io import axes as layout
+from tfpnp.mri.io import cfl, stored
+from tfpnp.mri.io.arrays import array_maps, array_scan
+from tfpnp.mri.io.fastmri import fastmri_scan
+from tfpnp.mri.io.scan import Scan
+from tfpnp.mri.io.stored import Stored
 
 Part = TypeVar("Part")
 
@@ -64,7 +64,7 @@ def _open_scan(path: Path, variable: str | None, axes: str | None) -> Scan:
         with h5py.File(path, "r") as file:
             groups = [name for name, node in file.items() if isinstance(node, h5py.Group) and "xml" in node]
         if groups and variable not in arrays:
-            from tfpnp.io.acquisitions import ismrmrd_scan  # Its library is slow to import.
+            from tfpnp.mri.io.acquisitions import ismrmrd_scan  # Its library is slow to import.
 
             chosen = variable in groups or (not variable and len(groups) == 1)
             require(chosen, f"it holds the ISMRMRD groups {', '.join(groups)}; choose one with --variable")

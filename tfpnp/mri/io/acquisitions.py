@@ -9,10 +9,10 @@ import numpy as np
 from ismrmrd import constants as flag
 
 from tfpnp.errors import require
-from tfpnp.io.arrays import slices_of_volumes
-from tfpnp.io.header import read_encodings
-from tfpnp.io.hybrid import along_readout
-from tfpnp.io.scan import Scan, Slice, check_size
+from tfpnp.mri.io.arrays import slices_of_volumes
+from tfpnp.mri.io.header import read_encodings
+from tfpnp.mri.io.hybrid import along_readout
+from tfpnp.mri.io.scan import Scan, Slice, check_size
 
 APART = ("set", "phase", "repetition", "contrast", "slice")
 NOT_IMAGE = (

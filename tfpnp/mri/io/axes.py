@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from tfpnp.errors import InputError, require
-from tfpnp.io.stored import Stored
+from tfpnp.mri.io.stored import Stored
 from tfpnp.physics.fourier import central
 
 NAMES = ("x", "y", "z", "coil", "slice", "contrast", "repetition", "average")

@@ -16,7 +16,7 @@ from PIL import Image, PngImagePlugin
 
 from tfpnp import storage
 from tfpnp.errors import InputError, require
-from tfpnp.io import cfl
+from tfpnp.mri.io import cfl
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import h5py
 import numpy as np
 
 from tfpnp.errors import require
-from tfpnp.io.header import Encoding, read_encodings
-from tfpnp.io.scan import Scan, Slice, check_size
-from tfpnp.io.stored import Stored
-from tfpnp.physics.framing import Framing
+from tfpnp.mri.framing import Framing
+from tfpnp.mri.io.header import Encoding, read_encodings
+from tfpnp.mri.io.scan import Scan, Slice, check_size
+from tfpnp.mri.io.stored import Stored
 
 
 def fastmri_scan(path: Path, arrays: dict[str, Stored]) -> Scan:

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from tfpnp import batches
-from tfpnp.calibration.checks import as_tensor, measure
-from tfpnp.calibration.pipeline import Calibrated, Measured, calibrate
 from tfpnp.denoisers import Denoiser
 from tfpnp.errors import require
 from tfpnp.hardware import choose_device, pixels_per_batch
-from tfpnp.io.scan import check_size
+from tfpnp.mri.calibration.checks import as_tensor, measure
+from tfpnp.mri.calibration.pipeline import Calibrated, Measured, calibrate
+from tfpnp.mri.io.scan import check_size
 from tfpnp.solvers import Solver
 from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.loop import solve

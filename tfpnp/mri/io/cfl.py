@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tfpnp.errors import require
-from tfpnp.io.stored import Stored, raw_array
+from tfpnp.mri.io.stored import Stored, raw_array
 
 AXES = (
     *("x", "y", "z", "coil", "set", "echo", "coefficient", "coefficient2"),

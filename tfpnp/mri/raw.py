@@ -9,20 +9,20 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from tfpnp.calibration.checks import measure
-from tfpnp.calibration.finishing import Finishing
-from tfpnp.calibration.pipeline import Calibrated, Measured, calibrate
 from tfpnp.data.conditions import Conditions
 from tfpnp.data.examples import Examples
 from tfpnp.data.items import Item
 from tfpnp.data.settings import DataSettings
 from tfpnp.data.simulated import random_window
 from tfpnp.errors import reading, require
-from tfpnp.io.formats import open_scan
+from tfpnp.mri.calibration.checks import measure
+from tfpnp.mri.calibration.finishing import Finishing
+from tfpnp.mri.calibration.pipeline import Calibrated, Measured, calibrate
+from tfpnp.mri.framing import Framing
+from tfpnp.mri.io.formats import open_scan
 from tfpnp.physics.algebra import root_sum_of_squares
+from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.fourier import fft, ifft
-from tfpnp.physics.framing import Framing
-from tfpnp.physics.operators import CartesianOperator
 from tfpnp.physics.problem import Problem
 from tfpnp.physics.simulation import complex_noise, noise_for_snr
 

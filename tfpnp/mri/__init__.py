@@ -1,0 +1,1 @@
+"""Cartesian MRI: from raw files to problems, and from solutions to images."""

@@ -1,0 +1,94 @@
+"""Cartesian Fourier sampling, with one coil or many."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tfpnp.physics.fourier import fft, ifft
+from tfpnp.physics.operators import Operator
+
+
+@dataclass(frozen=True)
+class CartesianOperator(Operator):
+    """(A x)_c = mask ⊙ F(Σ_s maps_sc ⊙ x_s), with F the centred orthonormal Fourier transform.
+
+    mask: float zeros and ones, (batch, 1, height, width). Give a line mask length 1 along its fully sampled axis,
+        and Aᴴ A needs transforms along the other axis only.
+    maps: (batch, sets, coils, height, width), or None for one uniform coil.
+    real: the image is real, so the adjoint keeps the real part. Images stay complex tensors.
+    """
+
+    mask: Tensor
+    maps: Tensor | None = None
+    real: bool = False
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.mask * fft(self.expand(image))
+
+    def adjoint(self, measurements: Tensor) -> Tensor:
+        return self.combine(ifft(self.mask * measurements))
+
+    def normal(self, image: Tensor) -> Tensor:
+        return _SelfAdjoint.apply(image, self._convolve)
+
+    def solve(self, backprojection: Tensor, centre: Tensor, mu: Tensor, *, start: Tensor, steps: int) -> Tensor:
+        """As for any operator, but exact for one uniform coil."""
+        if self.maps is not None:
+            return super().solve(backprojection, centre, mu, start=start, steps=steps)
+        weight = self._shifted_mask.real
+        if self.real:  # A real image's sample at k is also one at −k.
+            weight = (weight + weight.flip(-2, -1).roll((1, 1), (-2, -1))) / 2
+        residual = torch.fft.fft2(backprojection) - weight * torch.fft.fft2(centre)
+        return self._restrict(centre + torch.fft.ifft2(residual * ((weight > 0) / (weight + mu))))
+
+    def support(self, image: Tensor) -> Tensor:
+        return super().support(image) if self.maps is None else (self.maps != 0).any(2)
+
+    def expand(self, image: Tensor) -> Tensor:
+        """The image that each coil sees."""
+        return image if self.maps is None else _total(self.maps * image[:, :, None], 1)
+
+    def combine(self, coil_images: Tensor) -> Tensor:
+        """The adjoint of `expand`."""
+        if self.maps is not None:
+            coil_images = _total(self._conjugate_maps * coil_images[:, None], 2)
+        return self._restrict(coil_images)
+
+    def _restrict(self, image: Tensor) -> Tensor:
+        return image.real.to(image.dtype) if self.real else image
+
+    def _convolve(self, image: Tensor) -> Tensor:
+        # Fᴴ mask F is a circular convolution. It commutes with shifts, so only the mask has to be shifted.
+        axes = [axis for axis in (-2, -1) if self.mask.shape[axis] > 1] or [-1]
+        spectrum = torch.fft.fftn(self.expand(self._restrict(image)), dim=axes)
+        return self.combine(torch.fft.ifftn(spectrum.mul_(self._shifted_mask), dim=axes))
+
+    @cached_property
+    def _shifted_mask(self) -> Tensor:
+        return torch.fft.ifftshift(self.mask, (-2, -1)) + 0j
+
+    @cached_property
+    def _conjugate_maps(self) -> Tensor:
+        assert self.maps is not None
+        return self.maps.conj().resolve_conj()
+
+
+class _SelfAdjoint(torch.autograd.Function):
+    """The gradient through a self-adjoint linear map is that map again, so no coil image is kept for it."""
+
+    @staticmethod
+    def forward(context: Any, image: Tensor, apply: Callable[[Tensor], Tensor]) -> Tensor:
+        context.map = apply
+        return apply(image)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _SelfAdjoint.apply(gradient, context.map), None
+
+
+def _total(values: Tensor, axis: int) -> Tensor:
+    return values.squeeze(axis) if values.shape[axis] == 1 else values.sum(axis)
