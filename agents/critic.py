@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from tfpnp.envs.task import Episodes, Task
-from tfpnp.physics.wavelets import HAAR
+from tfpnp.transforms.wavelets import HAAR
 from tfpnp.tuning.features import log_energies
 from tfpnp.tuning.networks import Standardise, make_network
 from tfpnp.tuning.observations import to_planes

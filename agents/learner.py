@@ -16,9 +16,9 @@ from tfpnp.agents.buffers import Replay, StateBuffer, Transitions
 from tfpnp.agents.critic import Critic, critics_view
 from tfpnp.agents.settings import AgentSettings, Gradient
 from tfpnp.data.examples import Examples
-from tfpnp.denoisers.trainable import TrainableDenoiser
 from tfpnp.envs.task import Episodes, Task
 from tfpnp.training.optimisation import joint_step
+from tfpnp.training.trainable import TrainableDenoiser
 from tfpnp.tuning.actor import Actor, squash
 
 WARM_UP = 20  # The critic first gets the replays of this many gradient steps.

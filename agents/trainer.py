@@ -16,7 +16,6 @@ from tfpnp.agents.learner import Learner
 from tfpnp.agents.settings import AgentSettings, Gradient, PolicyTraining
 from tfpnp.data.dataset import training_sets
 from tfpnp.denoisers import LearnedDenoiser
-from tfpnp.denoisers.trainable import TrainableDenoiser
 from tfpnp.envs.task import Task
 from tfpnp.errors import InputError, require
 from tfpnp.evaluation.figures import comparison_figure, schedule_figure
@@ -26,6 +25,7 @@ from tfpnp.solvers import Solver, make_solver
 from tfpnp.solvers.admm import Admm
 from tfpnp.training import checkpoints
 from tfpnp.training.run import Trainer, run
+from tfpnp.training.trainable import TrainableDenoiser
 from tfpnp.tuning.policy import FILE_NAME, Fit, Policy
 from tfpnp.tuning.shipped import load_policy, shipped_policy
 

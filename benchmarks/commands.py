@@ -22,7 +22,7 @@ from simulated import Simulated, embedded_images
 
 import tfpnp
 from tfpnp.mri import masks
-from tfpnp.physics.fourier import resize_centre
+from tfpnp.transforms.fourier import resize_centre
 
 HEADER = "<h><encoding><reconSpace><matrixSize><x>{}</x><y>{}</y></matrixSize></reconSpace></encoding></h>"
 

@@ -12,8 +12,9 @@ from protocol import row, table
 
 from tfpnp.data.files import load_items
 from tfpnp.denoisers import Noise, load_denoiser
-from tfpnp.physics.algebra import power
-from tfpnp.physics.simulation import complex_noise, roughen, smooth_phase
+from tfpnp.mri.simulation import roughen, smooth_phase
+from tfpnp.physics.random import complex_noise
+from tfpnp.transforms.algebra import power
 
 SIDE, NOISE = 128, 15 / 255
 

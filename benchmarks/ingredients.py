@@ -18,8 +18,9 @@ from torch import Tensor
 import tfpnp
 from tfpnp.data.images import read_images
 from tfpnp.mri.calibration.espirit import espirit
-from tfpnp.physics.fourier import fft, ifft, resize_centre
-from tfpnp.physics.simulation import coil_maps, complex_noise, smooth_phase
+from tfpnp.mri.simulation import coil_maps, smooth_phase
+from tfpnp.physics.random import complex_noise
+from tfpnp.transforms.fourier import fft, ifft, resize_centre
 
 
 def stages(kspace: Tensor, image: Tensor) -> Iterator[tuple[str, Tensor]]:

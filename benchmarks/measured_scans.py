@@ -16,8 +16,8 @@ import tfpnp
 from tfpnp.mri.calibration.coils import mix, whitening
 from tfpnp.mri.calibration.noise import estimate_covariance
 from tfpnp.mri.io import cfl
-from tfpnp.physics.fourier import fft, resize_centre
-from tfpnp.physics.simulation import complex_noise
+from tfpnp.physics.random import complex_noise
+from tfpnp.transforms.fourier import fft, resize_centre
 
 
 def ceiling(protocol: Protocol, sampled: np.ndarray) -> float:

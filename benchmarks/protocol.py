@@ -16,7 +16,7 @@ from tfpnp.hardware import cache_folder
 from tfpnp.mri import masks
 from tfpnp.mri.io import cfl
 from tfpnp.mri.io.formats import open_scan
-from tfpnp.physics.fourier import ifft
+from tfpnp.transforms.fourier import ifft
 
 CASES = [("points", 4), ("points", 8), ("lines", 4), ("equispaced", 4)]
 

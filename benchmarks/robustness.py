@@ -17,7 +17,7 @@ from simulated import Simulated
 from tfpnp import ASSETS
 from tfpnp.data.files import load_items
 from tfpnp.mri import masks
-from tfpnp.physics.fourier import central
+from tfpnp.transforms.fourier import central
 
 
 def spiral(shape: tuple[int, int], acceleration: float, rng: Generator) -> np.ndarray:

@@ -12,9 +12,10 @@ from torch import Tensor
 import tfpnp
 from tfpnp import ASSETS
 from tfpnp.data.files import load_items
-from tfpnp.physics.fourier import fft
-from tfpnp.physics.simulation import coil_maps, complex_noise, smooth_phase
+from tfpnp.mri.simulation import coil_maps, smooth_phase
+from tfpnp.physics.random import complex_noise
 from tfpnp.solvers import SOLVERS
+from tfpnp.transforms.fourier import fft
 from tfpnp.tuning.controllers import Schedule
 
 

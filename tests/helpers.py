@@ -7,10 +7,11 @@ from tfpnp import storage
 from tfpnp.data.examples import Examples
 from tfpnp.denoisers import Denoiser
 from tfpnp.mri import masks
+from tfpnp.mri.simulation import coil_maps, smooth_phase
 from tfpnp.physics.cartesian import CartesianOperator
-from tfpnp.physics.fourier import blur
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.simulation import coil_maps, complex_noise, smooth_phase
+from tfpnp.physics.random import complex_noise
+from tfpnp.transforms.fourier import blur
 
 ROOT = Path(__file__).parents[1]
 

@@ -10,8 +10,8 @@ from tfpnp import ranks
 from tfpnp.agents.settings import AgentSettings, PolicyTraining
 from tfpnp.agents.trainer import PolicyTrainer
 from tfpnp.data.settings import DataSettings
-from tfpnp.denoisers.training import DenoiserTrainer, DenoiserTraining
 from tfpnp.training import optimisation
+from tfpnp.training.denoiser import DenoiserTrainer, DenoiserTraining
 from tfpnp.tuning.rules import Rules
 
 

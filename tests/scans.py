@@ -7,7 +7,8 @@ import torch
 from helpers import phantom
 
 from tfpnp.mri import masks
-from tfpnp.physics.simulation import coil_maps, complex_noise, smooth_phase
+from tfpnp.mri.simulation import coil_maps, smooth_phase
+from tfpnp.physics.random import complex_noise
 
 
 def to_kspace(images, axes=(-2, -1)):

@@ -14,7 +14,8 @@ from tfpnp.mri.calibration.checks import measure
 from tfpnp.mri.calibration.noise import estimate_covariance
 from tfpnp.mri.calibration.pipeline import calibrate
 from tfpnp.mri.io.cfl import cfl_array
-from tfpnp.physics.simulation import coil_maps, complex_noise
+from tfpnp.mri.simulation import coil_maps
+from tfpnp.physics.random import complex_noise
 
 CPU = torch.device("cpu")
 

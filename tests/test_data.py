@@ -14,7 +14,7 @@ from tfpnp.data.files import load_items
 from tfpnp.data.images import read_images
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import InputError
-from tfpnp.physics.simulation import truncate
+from tfpnp.mri.simulation import truncate
 
 
 def subjects(dataset):

@@ -7,10 +7,10 @@ from helpers import phantom, random_complex, relative_error
 
 from tfpnp.data.settings import DataSettings
 from tfpnp.denoisers import DENOISERS, KernelDensity, LearnedDenoiser, ModuleDenoiser, Noise, load_denoiser
-from tfpnp.denoisers.training import DenoiserTrainer, DenoiserTraining, train_denoiser
 from tfpnp.errors import InputError
-from tfpnp.physics.algebra import power
-from tfpnp.physics.wavelets import HAAR
+from tfpnp.training.denoiser import DenoiserTrainer, DenoiserTraining, train_denoiser
+from tfpnp.transforms.algebra import power
+from tfpnp.transforms.wavelets import HAAR
 
 
 def level(std):

@@ -9,7 +9,7 @@ from helpers import make_examples
 
 from tfpnp.mri.calibration.finishing import Finishing
 from tfpnp.mri.framing import Framing
-from tfpnp.physics.algebra import root_sum_of_squares
+from tfpnp.transforms.algebra import root_sum_of_squares
 
 SHAPE = (64, 64)
 

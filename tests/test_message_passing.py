@@ -14,18 +14,18 @@ from tfpnp.denoisers.thresholding import soft_threshold
 from tfpnp.diagnostics import diagnose_run
 from tfpnp.errors import InputError
 from tfpnp.mri import masks
+from tfpnp.mri.simulation import coil_maps
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.density import estimate_probabilities
 from tfpnp.physics.operators import DenseOperator
-from tfpnp.physics.probes import random_normal, random_signs
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.simulation import coil_maps
-from tfpnp.physics.subbands import Subbands
-from tfpnp.physics.wavelets import HAAR, Wavelet
 from tfpnp.solvers import dgec, make_solver
 from tfpnp.solvers.divergence import Probing, denoiser_divergences
 from tfpnp.solvers.sure import sure_thresholds
 from tfpnp.solvers.vdamp import PVdamp
+from tfpnp.transforms.probes import random_normal, random_signs
+from tfpnp.transforms.subbands import Subbands
+from tfpnp.transforms.wavelets import HAAR, Wavelet
 from tfpnp.tuning.controllers import Schedule
 from tfpnp.tuning.loop import solve
 from tfpnp.tuning.progress import advance, begin

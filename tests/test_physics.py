@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from tfpnp.batches import to_device
 from tfpnp.errors import InputError
 from tfpnp.mri import masks
-from tfpnp.physics.algebra import conjugate_gradients, dot
+from tfpnp.mri.simulation import coil_maps
 from tfpnp.physics.cartesian import CartesianOperator
-from tfpnp.physics.fourier import fft, ifft
-from tfpnp.physics.simulation import coil_maps
-from tfpnp.physics.wavelets import Wavelet
+from tfpnp.transforms.algebra import conjugate_gradients, dot
+from tfpnp.transforms.fourier import fft, ifft
+from tfpnp.transforms.wavelets import Wavelet
 
 sides = st.integers(3, 21)
 

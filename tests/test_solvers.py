@@ -10,8 +10,8 @@ from tfpnp import batches
 from tfpnp.denoisers import TotalVariation, load_denoiser
 from tfpnp.errors import InputError
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers import SOLVERS, make_solver
+from tfpnp.transforms.wavelets import HAAR
 from tfpnp.tuning.actions import Actions
 from tfpnp.tuning.controllers import Controller, Schedule
 from tfpnp.tuning.loop import solve

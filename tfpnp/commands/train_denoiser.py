@@ -14,7 +14,7 @@ def main() -> None:
 
 
 def _job(settings: DenoiserTraining, folder: Path) -> float:
-    from tfpnp.denoisers.training import train_denoiser
+    from tfpnp.training.denoiser import train_denoiser
 
     log.info("If interrupted, go on with: %s", command("train_denoiser", resume=folder))
     score = train_denoiser(settings, folder)

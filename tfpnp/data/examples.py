@@ -9,8 +9,8 @@ from torch import Tensor
 from tfpnp import batches
 from tfpnp.hardware import pixels_per_batch
 from tfpnp.mri.calibration.finishing import Finishing
-from tfpnp.physics.algebra import root_sum_of_squares
 from tfpnp.physics.problem import Problem
+from tfpnp.transforms.algebra import root_sum_of_squares
 
 
 @dataclass(frozen=True)

@@ -14,18 +14,10 @@ from tfpnp.data.items import Item
 from tfpnp.data.settings import DataSettings
 from tfpnp.mri.calibration.pipeline import Measured, calibrate
 from tfpnp.mri.framing import Framing
+from tfpnp.mri.simulation import coil_maps, outline, roughen, smooth_phase, truncate
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.simulation import (
-    coil_maps,
-    complex_noise,
-    noise_for_snr,
-    outline,
-    roughen,
-    smooth_field,
-    smooth_phase,
-    truncate,
-)
+from tfpnp.physics.random import complex_noise, noise_for_snr, smooth_field
 
 
 @dataclass(frozen=True)

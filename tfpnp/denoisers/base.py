@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from tfpnp.physics.subbands import Subbands
-from tfpnp.physics.wavelets import HAAR, Wavelet
+from tfpnp.transforms.subbands import Subbands
+from tfpnp.transforms.wavelets import HAAR, Wavelet
 
 
 @dataclass(frozen=True)

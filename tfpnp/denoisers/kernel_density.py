@@ -5,7 +5,7 @@ from torch import Tensor
 
 from tfpnp.denoisers.base import Denoiser, Noise
 from tfpnp.errors import require
-from tfpnp.physics.algebra import power
+from tfpnp.transforms.algebra import power
 
 
 class KernelDensity(Denoiser):

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from tfpnp.denoisers.base import Noise
 from tfpnp.errors import require
-from tfpnp.physics.algebra import power
-from tfpnp.physics.fourier import blur
-from tfpnp.physics.probes import random_normal
-from tfpnp.physics.wavelets import HAAR
+from tfpnp.transforms.algebra import power
+from tfpnp.transforms.fourier import blur
+from tfpnp.transforms.probes import random_normal
+from tfpnp.transforms.wavelets import HAAR
 
 PHASE_BLUR_PIXELS = 2.5
 AIR = 0.003  # Of the blurred image's peak.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from tfpnp.denoisers.base import Denoiser, Noise
-from tfpnp.physics.algebra import power
-from tfpnp.physics.wavelets import Wavelet
+from tfpnp.transforms.algebra import power
+from tfpnp.transforms.wavelets import Wavelet
 
 DAUBECHIES = Wavelet("db4")
 

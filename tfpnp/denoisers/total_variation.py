@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tfpnp.denoisers.base import Denoiser, Noise
-from tfpnp.physics.algebra import power
+from tfpnp.transforms.algebra import power
 
 
 def gradient(image: Tensor) -> Tensor:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from tfpnp.denoisers import Denoiser, Noise
-from tfpnp.physics.algebra import dot
-from tfpnp.physics.probes import random_signs
+from tfpnp.transforms.algebra import dot
+from tfpnp.transforms.probes import random_signs
 
 STEP = 0.01  # Of finite differences: a share of the image for homogeneity, and of the noise's deviation otherwise.
 

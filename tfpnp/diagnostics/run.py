@@ -10,11 +10,11 @@ from torch import Tensor
 
 from tfpnp.denoisers import Noise
 from tfpnp.errors import require
-from tfpnp.physics.algebra import power
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.subbands import Subbands
-from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers import Solver
+from tfpnp.transforms.algebra import power
+from tfpnp.transforms.subbands import Subbands
+from tfpnp.transforms.wavelets import HAAR
 from tfpnp.tuning.controllers import Controller, Schedule
 from tfpnp.tuning.loop import solve
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from tfpnp.physics.fourier import fft, ifft, resize_centre
+from tfpnp.transforms.fourier import fft, ifft, resize_centre
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from tfpnp.physics.fourier import central
+from tfpnp.transforms.fourier import central
 
 Shape = tuple[int, int]
 

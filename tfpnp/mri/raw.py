@@ -20,11 +20,11 @@ from tfpnp.mri.calibration.finishing import Finishing
 from tfpnp.mri.calibration.pipeline import Calibrated, Measured, calibrate
 from tfpnp.mri.framing import Framing
 from tfpnp.mri.io.formats import open_scan
-from tfpnp.physics.algebra import root_sum_of_squares
 from tfpnp.physics.cartesian import CartesianOperator
-from tfpnp.physics.fourier import fft, ifft
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.simulation import complex_noise, noise_for_snr
+from tfpnp.physics.random import complex_noise, noise_for_snr
+from tfpnp.transforms.algebra import root_sum_of_squares
+from tfpnp.transforms.fourier import fft, ifft
 
 FULLY_SAMPLED = 0.7  # The least share of its bounding box that a full scan fills; an elliptical one fills 0.79.
 

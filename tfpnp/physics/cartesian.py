@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tfpnp.physics.fourier import fft, ifft
 from tfpnp.physics.operators import Operator
+from tfpnp.transforms.fourier import fft, ifft
 
 
 @dataclass(frozen=True)

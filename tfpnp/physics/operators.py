@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from tfpnp.physics.algebra import conjugate_gradients
+from tfpnp.transforms.algebra import conjugate_gradients
 
 
 class Operator(ABC):

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers.base import Parameter, Parameters, Solver
 from tfpnp.solvers.shared import MU, blend, strength
+from tfpnp.transforms.wavelets import HAAR
 
 
 @dataclass(frozen=True)

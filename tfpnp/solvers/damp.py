@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from tfpnp.denoisers import Noise
-from tfpnp.physics.algebra import dot
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.subbands import PIXELS, Subbands
 from tfpnp.solvers.base import Parameter, Parameters, Solver
 from tfpnp.solvers.divergence import denoiser_divergences
+from tfpnp.transforms.algebra import dot
+from tfpnp.transforms.subbands import PIXELS, Subbands
 
 
 @dataclass(frozen=True)

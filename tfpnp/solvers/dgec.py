@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from tfpnp.denoisers import LearnedDenoiser, Noise
-from tfpnp.physics.algebra import conjugate_gradients, dot, power
-from tfpnp.physics.probes import random_signs
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.subbands import PIXELS, Subbands
-from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers.base import Parameter, Parameters, Solver
 from tfpnp.solvers.divergence import Probing, denoiser_divergences, divergences
 from tfpnp.solvers.shared import blend
+from tfpnp.transforms.algebra import conjugate_gradients, dot, power
+from tfpnp.transforms.probes import random_signs
+from tfpnp.transforms.subbands import PIXELS, Subbands
+from tfpnp.transforms.wavelets import HAAR
 
 LEAST, MOST = 1e-4, 0.99  # Of a divergence, so that messages and their variances stay finite.
 TINY_VARIANCE = 1e-12

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from tfpnp.denoisers import Denoiser, Noise
-from tfpnp.physics.probes import random_signs
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.subbands import Subbands
+from tfpnp.transforms.probes import random_signs
+from tfpnp.transforms.subbands import Subbands
 
 
 class Probing(Enum):

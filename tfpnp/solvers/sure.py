@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from tfpnp.physics.subbands import Subbands
+from tfpnp.transforms.subbands import Subbands
 
 
 @torch.no_grad()

@@ -9,17 +9,17 @@ from torch import Tensor
 from tfpnp.denoisers import Denoiser, Noise
 from tfpnp.denoisers.thresholding import DAUBECHIES, soft_threshold
 from tfpnp.errors import InputError, require
-from tfpnp.physics.algebra import power
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.density import estimate_probabilities
-from tfpnp.physics.fourier import fft
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.subbands import Subbands
-from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers.base import Parameter, Parameters, Solver
 from tfpnp.solvers.divergence import denoiser_divergences
 from tfpnp.solvers.shared import blend
 from tfpnp.solvers.sure import sure_thresholds
+from tfpnp.transforms.algebra import power
+from tfpnp.transforms.fourier import fft
+from tfpnp.transforms.subbands import Subbands
+from tfpnp.transforms.wavelets import HAAR
 
 SETTLED = 1e-3
 SHIFTS = ((1, 2), (2, 7), (7, 5))

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tfpnp.physics.algebra import power
 from tfpnp.physics.problem import Problem
-from tfpnp.physics.wavelets import HAAR
+from tfpnp.transforms.algebra import power
+from tfpnp.transforms.wavelets import HAAR
 
 FLOOR = 1e-9  # Of energies in normalised units.
 

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tfpnp.physics.wavelets import HAAR
 from tfpnp.solvers import Solver
+from tfpnp.transforms.wavelets import HAAR
 from tfpnp.tuning.features import log_energies
 from tfpnp.tuning.progress import Progress
 from tfpnp.tuning.rules import Observation, Rules

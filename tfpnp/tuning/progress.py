@@ -9,9 +9,9 @@ from torch import Tensor
 
 from tfpnp import batches
 from tfpnp.errors import require
-from tfpnp.physics.algebra import dot
 from tfpnp.physics.problem import Problem
 from tfpnp.solvers import Solver
+from tfpnp.transforms.algebra import dot
 from tfpnp.tuning.features import describe_operator, expected_energy
 
 # Parameter values by name, each (batch, iterations, size).

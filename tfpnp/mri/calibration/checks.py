@@ -9,7 +9,7 @@ from torch import Tensor
 from tfpnp.errors import InputError, require
 from tfpnp.mri.calibration.pipeline import Measured
 from tfpnp.mri.framing import Framing
-from tfpnp.physics.fourier import central
+from tfpnp.transforms.fourier import central
 
 
 def as_tensor(values: Any, name: str) -> Tensor:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from tfpnp.physics.algebra import power, root_sum_of_squares
-from tfpnp.physics.fourier import ifft, resize_centre
+from tfpnp.transforms.algebra import power, root_sum_of_squares
+from tfpnp.transforms.fourier import ifft, resize_centre
 
 KERNEL = 6
 THRESHOLD = 0.005  # Of the largest singular value.

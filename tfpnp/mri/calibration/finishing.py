@@ -10,10 +10,10 @@ from torch import Tensor
 
 from tfpnp.mri.calibration.coils import mix
 from tfpnp.mri.framing import Framing
-from tfpnp.physics.algebra import power, root_sum_of_squares
 from tfpnp.physics.cartesian import CartesianOperator
-from tfpnp.physics.fourier import fft, ifft
 from tfpnp.physics.problem import Problem
+from tfpnp.transforms.algebra import power, root_sum_of_squares
+from tfpnp.transforms.fourier import fft, ifft
 
 WINDOW = 9
 SIGNIFICANT = 3.0  # Deviations by which the energy in a window must pass that of noise to count as signal.

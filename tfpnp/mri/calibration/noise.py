@@ -12,8 +12,8 @@ from torch import Tensor
 
 from tfpnp.mri.calibration.coils import compression, mix, whitening
 from tfpnp.mri.calibration.espirit import calibration_matrix
-from tfpnp.physics.algebra import power
-from tfpnp.physics.fourier import ifft
+from tfpnp.transforms.algebra import power
+from tfpnp.transforms.fourier import ifft
 
 FEWEST_SAMPLES = 400
 QUIETEST = 0.125  # The share of the readout that is taken for background.

@@ -14,10 +14,10 @@ from tfpnp.mri.calibration.espirit import espirit
 from tfpnp.mri.calibration.finishing import Finishing
 from tfpnp.mri.calibration.noise import estimate_covariance, null_space_power
 from tfpnp.mri.framing import Framing
-from tfpnp.physics.algebra import root_sum_of_squares
 from tfpnp.physics.cartesian import CartesianOperator
-from tfpnp.physics.fourier import blur, fft, ifft
 from tfpnp.physics.problem import Problem
+from tfpnp.transforms.algebra import root_sum_of_squares
+from tfpnp.transforms.fourier import blur, fft, ifft
 
 
 @dataclass(frozen=True)

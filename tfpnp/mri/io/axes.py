@@ -6,7 +6,7 @@ import numpy as np
 
 from tfpnp.errors import InputError, require
 from tfpnp.mri.io.stored import Stored
-from tfpnp.physics.fourier import central
+from tfpnp.transforms.fourier import central
 
 NAMES = ("x", "y", "z", "coil", "slice", "contrast", "repetition", "average")
 ADVICE = f"name the axes with --axes, such as --axes x,y,slice,coil (names: {', '.join(NAMES)})"

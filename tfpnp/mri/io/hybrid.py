@@ -7,7 +7,7 @@ import torch
 
 from tfpnp.mri.io.scan import check_volume
 from tfpnp.mri.io.stored import recently_loaded
-from tfpnp.physics.fourier import ifft
+from tfpnp.transforms.fourier import ifft
 
 
 def along_readout(

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tfpnp.errors import require
-from tfpnp.physics.algebra import power
+from tfpnp.transforms.algebra import power
 
 
 @dataclass(frozen=True)

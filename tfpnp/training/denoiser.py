@@ -16,14 +16,14 @@ from tfpnp.data.simulated import ImageItem, fit
 from tfpnp.denoisers import Noise, load_denoiser
 from tfpnp.denoisers.learned import FILE_NAME, LearnedDenoiser
 from tfpnp.denoisers.networks import Network, make_network
-from tfpnp.denoisers.trainable import TrainableDenoiser
 from tfpnp.errors import InputError
 from tfpnp.hardware import choose_device
-from tfpnp.physics.algebra import power
-from tfpnp.physics.simulation import complex_noise
-from tfpnp.physics.wavelets import HAAR
+from tfpnp.physics.random import complex_noise
 from tfpnp.training.run import Trainer, run
 from tfpnp.training.settings import DenoiserTraining
+from tfpnp.training.trainable import TrainableDenoiser
+from tfpnp.transforms.algebra import power
+from tfpnp.transforms.wavelets import HAAR
 
 
 def train_denoiser(settings: DenoiserTraining, folder: Path) -> float:

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from tfpnp.physics.wavelets import Wavelet
+from tfpnp.transforms.wavelets import Wavelet
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,14 @@
-"""What a magnitude image lacks to be a scan: phase, coils and noise."""
+"""What a magnitude image lacks to be a scan: phase, texture and coils."""
 
 import math
 
-import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
-from tfpnp.physics.algebra import power, root_sum_of_squares
-from tfpnp.physics.fourier import blur, fft, ifft, resize_centre
-
-
-def smooth_field(shape: tuple[int, int], knots: int, rng: Generator) -> Tensor:
-    """A real (height, width) field through knots × knots standard normal values."""
-    values = torch.from_numpy(rng.standard_normal((1, 1, knots, knots), dtype=np.float32))
-    return F.interpolate(values, shape, mode="bicubic", align_corners=True)[0, 0]
+from tfpnp.physics.random import complex_noise, smooth_field
+from tfpnp.transforms.algebra import root_sum_of_squares
+from tfpnp.transforms.fourier import blur, fft, ifft, resize_centre
 
 
 def smooth_phase(shape: tuple[int, int], rng: Generator) -> Tensor:
@@ -81,17 +74,6 @@ def coil_maps(shape: tuple[int, int], coils: int, rng: Generator) -> Tensor:
     strength = (1 + squared / radius**2) ** -1.5 * squared.rsqrt()
     maps = torch.complex(across * strength, down * strength) * torch.polar(each(0.7, 1.3), each(0, 2 * math.pi))
     return maps * root_sum_of_squares(maps, 0).reciprocal()
-
-
-def complex_noise(shape: tuple[int, ...], rng: Generator) -> Tensor:
-    """Gaussian noise whose real and imaginary parts each have a standard deviation of 1."""
-    return torch.view_as_complex(torch.from_numpy(rng.standard_normal((*shape, 2), dtype=np.float32)))
-
-
-def noise_for_snr(kspace: Tensor, mask: Tensor, snr: float) -> float:
-    """The deviation of each component of noise that lies `snr` dB under the mean power of the sampled k-space."""
-    sampled = kspace[mask.expand(kspace.shape) > 0]
-    return float(power(sampled).mean() / 2 * 10 ** (-snr / 10)) ** 0.5
 
 
 def _turned(angle: Tensor) -> Tensor:
