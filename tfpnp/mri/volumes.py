@@ -20,7 +20,7 @@ from tfpnp.mri.io.formats import open_maps, open_scan
 from tfpnp.mri.io.masks import read_mask
 from tfpnp.mri.io.scan import Scan
 from tfpnp.mri.io.writers import Volume, files_of, require_free, write_volume
-from tfpnp.mri.reconstruction import Result, reconstruct_slices
+from tfpnp.mri.reconstruction import SliceResult, reconstruct_slices
 from tfpnp.tuning.shipped import choose_controller
 
 
@@ -113,6 +113,7 @@ class FileReconstructor:
         }
 
 
-def _slice_record(result: Result) -> dict[str, Any]:
+def _slice_record(result: SliceResult) -> dict[str, Any]:
     parameters = {name: values.astype(float).round(6).tolist() for name, values in result.parameters.items()}
-    return {name: value for name, value in vars(result).items() if name != "image"} | {"parameters": parameters}
+    numbers = {name: value for name, value in vars(result).items() if name not in ("image", "own_maps")}
+    return numbers | {"parameters": parameters}

@@ -1,5 +1,6 @@
 """Checking users' arrays, and bringing them to one form and scale."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,12 @@ import torch
 from torch import Tensor
 
 from tfpnp.errors import InputError, require
-from tfpnp.mri.calibration.pipeline import Measured
+from tfpnp.mri.calibration.echo import centre_on, find_echo
+from tfpnp.mri.calibration.measured import Measured, Offset
+from tfpnp.mri.calibration.plausibility import require_cartesian
+from tfpnp.mri.calibration.sampling import find_sampled, require_fitting_mask
 from tfpnp.mri.framing import Framing
-from tfpnp.transforms.fourier import central
+from tfpnp.transforms.algebra import power
 
 
 def as_tensor(values: Any, name: str) -> Tensor:
@@ -33,36 +37,54 @@ def measure(
 ) -> tuple[Measured, float]:
     """One (coils, height, width) slice as a batch of one, and the unit that it was divided by: 0 if it is empty.
 
+    The slice is centred on its echo. What is not Cartesian k-space is refused, as is a mask that it contradicts.
     noise: a standard deviation, one for each coil, or the coils' covariance.
     """
     samples = as_tensor(kspace, "kspace").to(device)
     require(samples.is_complex(), f"kspace must be complex, but is {samples.dtype}")
     shape = tuple(samples.shape[1:])
-    sampled = (samples != 0).any(0)
-    if mask is not None:
-        sampled &= _mask(as_tensor(mask, "mask").to(device), shape)  # Padding is zero even where a mask takes it.
-    samples, unit = _scaled(samples, "kspace", sampled)
-    _require_centred(samples)
-    sampled = _with_chance_zeros(sampled)
+    given = None if mask is None else _mask(as_tensor(mask, "mask").cpu(), shape)
+    samples, unit = _scaled(samples, "kspace")
+    energy = _energy(samples)
+    sampled = find_sampled(energy)
+    echo: Offset = (0, 0)
+    if unit > 0:
+        require_cartesian(samples, energy)
+        echo = find_echo(energy * sampled)
+        if given is not None:
+            require_fitting_mask(given, sampled, energy, echo)
+            sampled &= given
+    kept = torch.from_numpy(sampled).to(device)
     if reference is not None:
-        reference = _scaled(as_tensor(reference, "reference").to(device), "the calibration scan")[0][None]
+        reference = _reference(as_tensor(reference, "reference").to(device))[None]
     if maps is not None:
         maps = _maps(as_tensor(maps, "maps").to(device), samples.shape)[None]
         require(maps.any() or unit == 0, "the maps are zero everywhere")
     if noise is not None:
         noise = (_covariance(as_tensor(noise, "noise_std"), len(samples)) / (unit or 1) ** 2).to(device)[None]
-    return Measured(samples[None], sampled, framing or Framing.whole(shape), maps, noise, reference), unit
+    measured = Measured((samples * kept)[None], kept, framing or Framing.whole(shape), maps, noise, reference)
+    return centre_on(measured, echo), unit
 
 
-def _scaled(values: Tensor, name: str, kept: Tensor | None = None) -> tuple[Tensor, float]:
+def _scaled(values: Tensor, name: str) -> tuple[Tensor, float]:
     parts = torch.view_as_real(values.to(torch.promote_types(values.dtype, torch.complex64)))
-    require(torch.stack(parts.aminmax()).isfinite().all(), f"{name} holds NaN or infinite values")
-    parts = parts if kept is None else parts * kept[..., None]
     unit = float(torch.stack(parts.aminmax()).abs().max())
+    require(math.isfinite(unit), f"{name} holds NaN or infinite values")
     return torch.view_as_complex((parts / (unit or 1)).float().contiguous()), unit
 
 
-def _mask(mask: Tensor, shape: tuple[int, ...]) -> Tensor:
+def _energy(kspace: Tensor) -> np.ndarray:
+    """(height, width), summed over coils. It is on the host, so that looking at it never waits for the device."""
+    return power(kspace).sum(0).cpu().numpy()
+
+
+def _reference(kspace: Tensor) -> Tensor:
+    """A separate calibration scan has a scale and an echo of its own."""
+    kspace, _ = _scaled(kspace, "the calibration scan")
+    return kspace.roll([-at for at in find_echo(_energy(kspace))], (-2, -1))
+
+
+def _mask(mask: Tensor, shape: tuple[int, ...]) -> np.ndarray:
     given = tuple(mask.shape)
     while mask.ndim > 2 and (mask == mask[:1]).all():
         mask = mask[0]
@@ -70,24 +92,7 @@ def _mask(mask: Tensor, shape: tuple[int, ...]) -> Tensor:
     require(fits, f"a mask of shape {given} does not fit k-space of {shape[0]} × {shape[1]}")
     require(mask.isfinite().all(), "the mask holds NaN or infinite values")
     require(mask.any(), "the mask samples nothing")
-    return mask != 0
-
-
-def _with_chance_zeros(sampled: Tensor) -> Tensor:
-    """Whole lines, if the mask is lines but for a few samples that happen to be exactly zero."""
-    for axis in (0, 1):
-        lines = sampled.any(axis, keepdim=True).expand_as(sampled)
-        if sampled.any(1 - axis).all() and sampled.sum() >= 0.98 * lines.sum():
-            return lines.clone()
-    return sampled
-
-
-def _require_centred(kspace: Tensor) -> None:
-    if min(kspace.shape[1:]) >= 16:
-        middle = (slice(None), *(central(side, 5) for side in kspace.shape[1:]))
-        corners = torch.stack([kspace[:, row, column] for row in (-2, -1, 0, 1, 2) for column in (-2, -1, 0, 1, 2)])
-        uncentred = corners.norm() > 10 * kspace[middle].norm() and corners.norm() > 0.5 * kspace.norm()
-        require(not uncentred, "kspace peaks in its corners, but must be centred: apply fftshift to it")
+    return np.broadcast_to((mask != 0).numpy(), shape)
 
 
 def _maps(maps: Tensor, shape: torch.Size) -> Tensor:

@@ -26,7 +26,7 @@ class Eigenmaps:
 
     def maps(self, shape: tuple[int, ...]) -> Tensor:
         """(sets, coils, height, width): of unit norm on the support, and zero outside it."""
-        vectors, values = _resample(self.vectors, shape), _resample(self.values, shape)
+        vectors, values = resample(self.vectors, shape), resample(self.values, shape)
         return vectors * ((values > SUPPORT) / root_sum_of_squares(vectors))[:, None]
 
 
@@ -95,7 +95,7 @@ def _centred(length: int, device: torch.device) -> Tensor:
     return torch.arange(length, device=device) - length // 2
 
 
-def _resample(values: Tensor, shape: tuple[int, ...]) -> Tensor:
+def resample(values: Tensor, shape: tuple[int, ...]) -> Tensor:
     """Periodic cubic (Catmull-Rom) interpolation between centred grids."""
     for side in shape:
         coarse = values.shape[-2]

@@ -12,63 +12,30 @@ from tfpnp.mri.calibration.cache import cached_espirit
 from tfpnp.mri.calibration.coils import compression, mix, whitening
 from tfpnp.mri.calibration.espirit import espirit
 from tfpnp.mri.calibration.finishing import Finishing
+from tfpnp.mri.calibration.measured import Measured
 from tfpnp.mri.calibration.noise import estimate_covariance, null_space_power
-from tfpnp.mri.framing import Framing
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.problem import Problem
 from tfpnp.transforms.algebra import root_sum_of_squares
-from tfpnp.transforms.fourier import blur, fft, ifft
-
-
-@dataclass(frozen=True)
-class Measured:
-    """Slices with values of order 1, and whatever is known about them.
-
-    kspace, reference: (batch, coils, height, width), zero where not sampled. mask: boolean (height, width).
-    maps: (batch, sets, coils, height, width). covariance: (batch, coils, coils), E[n nᴴ] of the noise.
-    """
-
-    kspace: Tensor
-    mask: Tensor
-    framing: Framing
-    maps: Tensor | None = None
-    covariance: Tensor | None = None
-    reference: Tensor | None = None
-
-    def without_dead_coils(self) -> "Measured":
-        """Coils that gave only zeros would pass for very quiet ones."""
-        alive = self.kspace.flatten(2).any(2).any(0)
-        if alive.all():
-            return self
-        maps = None if self.maps is None else self.maps[:, :, alive]
-        covariance = None if self.covariance is None else self.covariance[:, alive][:, :, alive]
-        reference = None if self.reference is None else self.reference[:, alive]
-        return Measured(self.kspace[:, alive], self.mask, self.framing, maps, covariance, reference)
-
-    def without_oversampling(self) -> "Measured":
-        """Crop the readout's field of view, which is possible when every readout is whole."""
-        framing = self.framing
-        if framing.kept[0] == framing.encoded[0] or not (self.mask == self.mask[:1]).all():
-            return self
-
-        def crop(kspace: Tensor) -> Tensor:
-            return fft(framing.crop_rows(ifft(kspace, (-2,))), (-2,))
-
-        maps = None if self.maps is None else framing.crop_rows(self.maps)
-        reference = None if self.reference is None else crop(self.reference)
-        mask = self.mask[: framing.kept[0]]
-        return Measured(crop(self.kspace), mask, framing.without_oversampling(), maps, self.covariance, reference)
+from tfpnp.transforms.fourier import blur
 
 
 @dataclass(frozen=True)
 class Calibrated:
+    """to_own_coils: (batch, coils, virtual coils), from the problem's coils back to the scan's."""
+
     problem: Problem
     finishing: Finishing
+    to_own_coils: Tensor
 
 
 def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) -> list[Calibrated]:
     """One problem for each slice: oversampling removed, coils whitened and compressed, maps and noise estimated."""
-    measured = measured.without_dead_coils().without_oversampling()
+    alive = measured.kspace.flatten(2).any(2).any(0)  # Coils that gave only zeros would pass for very quiet ones.
+    embedding = torch.eye(len(alive), dtype=torch.complex64, device=alive.device)[:, alive]
+    if embedding.shape[1] < len(alive):
+        measured = measured.with_coils(alive)
+    measured = measured.without_oversampling()
     kspace, mask, covariance = measured.kspace, measured.mask, measured.covariance
     count, coils = kspace.shape[:2]
     own_block = _centre(kspace, mask) if coils > 1 else None
@@ -79,8 +46,9 @@ def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) ->
     block = _calibration_block(measured, own_block) if coils > 1 and measured.maps is None else None
     if coils > 1:
         rotation = compression(mix(mixing, kspace if block is None else block))
-        mixing, unmixing = rotation @ mixing, torch.linalg.qr(unmixing @ rotation.mH).R
+        mixing, unmixing = rotation @ mixing, unmixing @ rotation.mH
         kspace = mix(mixing, kspace)
+    to_own_coils, unmixing = embedding @ unmixing, torch.linalg.qr(unmixing).R
 
     maps: list[Tensor | None] = [None] * count
     if block is not None:
@@ -97,7 +65,8 @@ def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) ->
             own = _with_the_images_phase(own, kspace[i], mask)
         operator = CartesianOperator(compact(mask), None if own is None else own[None].contiguous(), real)
         problem = Problem.normalised(operator, kspace[i : i + 1], noise_std[i], real=real)
-        calibrated.append(Calibrated(problem, Finishing(unmixing[i : i + 1], measured.framing)))
+        finishing = Finishing(unmixing[i : i + 1], measured.framing)
+        calibrated.append(Calibrated(problem, finishing, to_own_coils[i : i + 1]))
     return calibrated
 
 
