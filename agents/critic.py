@@ -29,7 +29,7 @@ class Critic(nn.Module):
 def critics_view(task: Task, episodes: Episodes) -> Tensor:
     """The observation, followed along axis 1 by the true error in the same form."""
     observation = task.observe(episodes)
-    error = (episodes.magnitude - episodes.truth)[:, None]
+    error = (episodes.scored - episodes.truth)[:, None]
     if observation.ndim > 2:
         return torch.cat([observation, to_planes(error.abs())], 1)
     total = 0.5 * torch.log10(error.square().mean((2, 3)) + 1e-9)

@@ -86,6 +86,7 @@ class PolicyTraining(RunSettings):
 
     steps: int = 180
     validate_every: int = 30
+    modality: str = "mri"
     solver: str = "admm"
     denoiser: str | None = None
     policy: str | None = None

@@ -1,6 +1,5 @@
 """Training a policy: data, validation and logging around the learner."""
 
-import copy
 import logging
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -14,64 +13,98 @@ from torch.utils.tensorboard import SummaryWriter
 
 from tfpnp.agents.learner import Learner
 from tfpnp.agents.settings import AgentSettings, Gradient, PolicyTraining
-from tfpnp.data.dataset import training_sets
-from tfpnp.denoisers import LearnedDenoiser
+from tfpnp.data.dataset import Dataset, training_sets
+from tfpnp.data.modality import Modality, make_modality
+from tfpnp.denoisers import LearnedDenoiser, load_denoiser
 from tfpnp.envs.task import Task
 from tfpnp.errors import InputError, require
 from tfpnp.evaluation.figures import comparison_figure, schedule_figure
 from tfpnp.evaluation.scoring import Method, score_cases
 from tfpnp.hardware import choose_device
-from tfpnp.solvers import Solver, make_solver
-from tfpnp.solvers.admm import Admm
+from tfpnp.physics.problem import Domain
+from tfpnp.solvers import Solver, make_solver, solver_class
 from tfpnp.training import checkpoints
-from tfpnp.training.run import Trainer, run
+from tfpnp.training.run import Trainer, exclusive, run
 from tfpnp.training.trainable import TrainableDenoiser
-from tfpnp.tuning.policy import FILE_NAME, Fit, Policy
-from tfpnp.tuning.shipped import load_policy, shipped_policy
+from tfpnp.tuning.choice import choose_controller
+from tfpnp.tuning.fit import Fit
+from tfpnp.tuning.policy import FILE_NAME, Policy
+from tfpnp.tuning.shipped import shipped_policy
 
 log = logging.getLogger(__name__)
 
 FIRST_EPISODES = 16
 
 
-def train_policy(settings: PolicyTraining, folder: Path, solver: Solver | None = None) -> float:
+def train_policy(
+    settings: PolicyTraining, folder: Path, solver: Solver | None = None, modality: Modality | None = None
+) -> float:
     """Write the best policy to the folder, and return its validation score: mean PSNR less the step penalties.
 
-    A solver object takes the place of `settings.solver` and `settings.denoiser`.
+    A solver object takes the place of `settings.solver` and `settings.denoiser`, and a modality object that of
+    `settings.modality`.
     """
+    with exclusive(folder):
+        return run(make_trainer(settings, folder, solver, modality), settings, folder)
+
+
+def make_trainer(
+    settings: PolicyTraining, folder: Path, solver: Solver | None = None, modality: Modality | None = None
+) -> "PolicyTrainer":
+    """Turn the settings' names into objects.
+
+    A resumed run takes its denoiser from its own best policy, so it goes on whatever has become of the original.
+    """
+    chosen = solver or settings.solver
+    needs = (solver or solver_class(settings.solver)).needs_conditions
+    modality = make_modality(modality or settings.modality, settings.data).suited_to(needs)
+    data, validation = training_sets(modality=modality)
     resumed = Policy.load(folder) if (folder / checkpoints.FILE_NAME).exists() else None
-    return run(PolicyTrainer(settings, solver, resumed), settings, folder)
+    denoiser = None if resumed and resumed.denoiser else settings.denoiser and load_denoiser(settings.denoiser)
+
+    start = resumed or settings.policy
+    if start is None and any(item.is_measured for item in data.items):
+        shipped = shipped_policy(chosen, denoiser)
+        start = shipped if shipped and not _difference(shipped, settings) else None
+    if start is None or start == "new":
+        solver, controller = make_solver(chosen, denoiser), None
+    else:
+        solver, controller = choose_controller(chosen, denoiser, start, real=modality.domain != Domain.complex)
+    if not isinstance(controller, Policy | None):
+        raise InputError(f"policy {settings.policy} is a {type(controller).__name__}; only a Policy can be fine-tuned")
+    if settings.flips:
+        solver = solver.changed(flips=True)
+    return PolicyTrainer(settings, solver, data, validation, controller, resumed=resumed is not None)
 
 
 class PolicyTrainer(Trainer):
-    """A resumed run takes its denoiser from its own best policy, so it goes on whatever has become of the original."""
+    """start: the policy to fine-tune; or if the run is resumed, its best one, whose weights the checkpoint replaces."""
 
-    def __init__(self, settings: PolicyTraining, solver: Solver | None = None, resumed: Policy | None = None) -> None:
-        self.settings, self.device = settings, choose_device(settings.device)
-        chosen, start = solver or settings.solver, resumed
-        if not resumed and settings.policy and settings.policy != "new":
-            start = load_policy(settings.policy, chosen, settings.denoiser)
-        denoiser = None if resumed and resumed.denoiser else settings.denoiser
-        self.solver = (start.make_solver if start else make_solver)(chosen, denoiser)
-        self.data, validation = training_sets(settings.data.suited_to(self.solver))
-        if not (resumed or settings.policy) and self.data.has_scans:
-            shipped = shipped_policy(chosen, denoiser)
-            if shipped and not _difference(shipped, settings):
-                start, self.solver = shipped, shipped.make_solver(chosen, denoiser)
-        self.solver = copy.copy(self.solver)  # The caller's stays as it is.
-        if settings.flips:
-            if not isinstance(self.solver, Admm):
-                raise InputError(f"flips are for solver admm, not {self.solver.name}")
-            self.solver.flips = True
+    def __init__(
+        self,
+        settings: PolicyTraining,
+        solver: Solver,
+        data: Dataset,
+        validation: Dataset,
+        start: Policy | None = None,
+        *,
+        resumed: bool = False,
+    ) -> None:
+        self.settings = settings
+        self.device = choose_device(settings.device)
+        self.solver = solver
         if settings.agent.denoiser_learning_rate:
-            self.solver.denoiser = _trainable_denoiser(self.solver, settings.agent, self.device)
+            self.solver = solver.changed(denoiser=_trainable_denoiser(solver, settings.agent, self.device))
+        self.data = data
         self.validation = list(validation.cases(settings.validation_cases))
-        log.info("Training on %d slices and validating on %d.", len(self.data.items), len(validation.items))
+        log.info("Training on %d slices and validating on %d.", len(data.items), len(validation.items))
 
         torch.manual_seed(settings.seed)
-        seen = self.data.fingerprints | validation.fingerprints | (start.seen if start else set())
+        seen = data.fingerprints | validation.fingerprints | (start.seen if start else set())
         agent = settings.agent
-        self.policy = Policy.untrained(self.solver, settings.rules, width=agent.width, stops=agent.stops, seen=seen)
+        self.policy = Policy.untrained(
+            self.solver, settings.rules, width=agent.width, stops=agent.stops, modality=data.modality.name, seen=seen
+        )
         self.is_new = start is None
         if start and not resumed:
             self._take_over(start)
@@ -114,7 +147,7 @@ class PolicyTrainer(Trainer):
         return passes
 
     def validate(self, writer: SummaryWriter, step: int) -> float:
-        self.policy.fit = Fit.of(self.solver)  # A denoiser that is being tuned has changed.
+        self.policy.fit = Fit.of(self.solver, self.policy.fit.modality)  # A denoiser that is being tuned has changed.
         scores = score_cases(Method("learned", self.solver, lambda case: self.policy), self.validation, self.device)
         means = {name: np.mean([getattr(s, name) for s in scores]) for name in ("psnr", "ssim", "iterations")}
         for name, mean in means.items():

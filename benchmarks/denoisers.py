@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import torch
 from protocol import row, table
+from simulated import images_in
 
-from tfpnp.data.files import load_items
 from tfpnp.denoisers import Noise, load_denoiser
 from tfpnp.mri.simulation import roughen, smooth_phase
 from tfpnp.physics.random import complex_noise
@@ -21,7 +21,7 @@ SIDE, NOISE = 128, 15 / 255
 
 def main(path: str, *names: str) -> None:
     rng = np.random.default_rng(0)
-    real = torch.stack([item.image for item in load_items(Path(path), SIDE)]).cfloat()
+    real = torch.stack([item.image for item in images_in(Path(path), SIDE)]).cfloat()
     smooth = torch.stack([image * smooth_phase((SIDE, SIDE), rng) for image in real])
     rough = torch.stack([roughen(image, rng) for image in smooth])
     noise = NOISE * complex_noise(real.shape, rng)

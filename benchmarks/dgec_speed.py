@@ -10,9 +10,8 @@ from pathlib import Path
 
 import numpy as np
 from protocol import row, table
-from simulated import Simulated
+from simulated import Simulated, images_in
 
-from tfpnp.data.files import load_items
 from tfpnp.mri import masks
 from tfpnp.tuning.controllers import Schedule
 
@@ -22,7 +21,7 @@ ITERATIONS, IMAGES = 20, 2
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    rng, items = np.random.default_rng(0), load_items(parser.parse_args().folder, 128)
+    rng, items = np.random.default_rng(0), images_in(parser.parse_args().folder, 128)
     table("Coils, 4-fold mask", "Published: PSNR", "Seconds", "`dgec`: PSNR", "Seconds", "Speed ratio")
     for coils, mask in product((1, 8), ("points", "lines")):
         found = {"dgec_published": [], "dgec": []}

@@ -17,9 +17,8 @@ import torch
 from PIL import Image
 from protocol import row, table
 from scipy import ndimage
-from simulated import Simulated
+from simulated import Simulated, images_in
 
-from tfpnp.data.files import load_items
 from tfpnp.mri import masks
 
 SIDE, IMAGES, NOISE = 128, 6, 0.01
@@ -31,7 +30,7 @@ def main() -> None:
     parser.add_argument("--policy")
     parser.add_argument("--picture", type=Path, help="for close-ups: the truth, ℓ1 and TFPnP from top to bottom")
     arguments = parser.parse_args()
-    rng, items, close_ups = np.random.default_rng(0), load_items(arguments.folder, SIDE), []
+    rng, items, close_ups = np.random.default_rng(0), images_in(arguments.folder, SIDE), []
     table("Scan", "Contrast", "Kept: ℓ1", "TFPnP", "Error: ℓ1", "TFPnP", f"TFPnP keeps more, of {IMAGES}")
     for coils, mask in product((1, 8), ("points", "lines")):
         found = {0.05: [], 0.2: []}

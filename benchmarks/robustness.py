@@ -12,10 +12,9 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from protocol import row, table
-from simulated import Simulated
+from simulated import Simulated, images_in
 
 from tfpnp import ASSETS
-from tfpnp.data.files import load_items
 from tfpnp.mri import masks
 from tfpnp.transforms.fourier import central
 
@@ -63,7 +62,7 @@ ROWS = {
 
 
 def gains(policy, folder, mask=masks.points, acceleration=4, noise=0.01, told=1.0, coils=(1, 8), side=128, count=4):
-    rng, items = np.random.default_rng(0), load_items(folder, side)
+    rng, items = np.random.default_rng(0), images_in(folder, side)
     for number, index in enumerate(np.resize(rng.permutation(len(items)), count)):
         sampled = mask((side, side), acceleration, rng)
         scan = Simulated.of(items[index].image, sampled, coils[number % len(coils)], noise, rng)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,7 +12,9 @@ from torch import Tensor
 
 import tfpnp
 from tfpnp import ASSETS
-from tfpnp.data.files import load_items
+from tfpnp.data.dataset import load_items
+from tfpnp.data.modality import make_modality
+from tfpnp.data.settings import DataSettings
 from tfpnp.mri.simulation import coil_maps, smooth_phase
 from tfpnp.physics.random import complex_noise
 from tfpnp.solvers import SOLVERS
@@ -19,8 +22,12 @@ from tfpnp.transforms.fourier import fft
 from tfpnp.tuning.controllers import Schedule
 
 
+def images_in(folder: Path, side: int) -> list:
+    return load_items(folder, make_modality("mri", DataSettings(size=side)))
+
+
 def embedded_images(side: int) -> list[Tensor]:
-    return [item.image for item in load_items(ASSETS / "images/validation", side)[2:6]]
+    return [item.image for item in images_in(ASSETS / "images/validation", side)[2:6]]
 
 
 @dataclass(frozen=True)

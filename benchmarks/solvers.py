@@ -22,12 +22,12 @@ def main() -> None:
     protocols = [Protocol.read(path) for path in arguments.scans]
     table("Solver", "Gain over zero-filling (dB)", "Iterations", "Denoiser calls", "Seconds")
     for name in arguments.solvers:
-        protocol = protocols[SOLVERS[name].single_coil]
+        protocol = protocols[bool(SOLVERS[name].needs_conditions)]
         kspace = protocol.undersampled("points", 4)
         began = time.perf_counter()
         result = tfpnp.reconstruct(kspace, solver=name, policy=Schedule(SOLVERS[name].iterations))
         seconds, gain = time.perf_counter() - began, protocol.psnr(result.image) - protocol.zero_filled(kspace)
-        label = f"`{name}`" + " (one coil)" * SOLVERS[name].single_coil
+        label = f"`{name}`" + " (one coil)" * bool(SOLVERS[name].needs_conditions)
         row(label, f"{gain:.2f}", result.iterations, result.denoiser_calls, f"{seconds:.1f}")
 
 

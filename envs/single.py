@@ -13,20 +13,20 @@ class PnPEnv(gymnasium.Env):
 
     def __init__(self, *, render_mode: None = None, **settings: Any) -> None:
         self.render_mode = render_mode
-        self._vector = PnPVectorEnv(1, autoreset=False, **settings)
-        self.observation_space = self._vector.single_observation_space
-        self.action_space = self._vector.single_action_space
+        self.vector = PnPVectorEnv(1, autoreset=False, **settings)
+        self.observation_space = self.vector.single_observation_space
+        self.action_space = self.vector.single_action_space
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        self._vector.np_random = self.np_random
-        observation, info = self._vector.reset()
+        self.vector.np_random = self.np_random
+        observation, info = self.vector.reset()
         return observation[0].cpu().numpy(), _first(info)
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self._vector.step(action)
+        observation, reward, terminated, truncated, info = self.vector.step(action)
         return observation[0].cpu().numpy(), float(reward), bool(terminated), bool(truncated), _first(info)
 
 

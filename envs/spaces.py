@@ -1,5 +1,6 @@
 """Gymnasium's view of observations and actions."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ from torch import Tensor
 
 from tfpnp.envs.task import Task
 from tfpnp.errors import require
+from tfpnp.physics.problem import Problem
+from tfpnp.tuning.actions import Actions
+from tfpnp.tuning.actor import squash
 from tfpnp.tuning.observations import LIMIT, observation_shape
 
 
@@ -16,20 +20,38 @@ def observation_space(task: Task) -> spaces.Box:
     return spaces.Box(-LIMIT, LIMIT, observation_shape(task.solver, task.rules), np.float32)
 
 
-def action_space(task: Task, flat: bool) -> spaces.Space:
-    """{"stop": 0 or 1, "parameters": Box}, or one Box whose first entry stops the episode if it is positive."""
-    if flat:
-        return spaces.Box(-1, 1, (1 + task.actions.size,), np.float32)
-    return spaces.Dict(stop=spaces.Discrete(2), parameters=spaces.Box(-1, 1, (task.actions.size,), np.float32))
+@dataclass(frozen=True)
+class ActionEncoding:
+    """How an outside agent writes its actions.
 
+    Attributes:
+        flat: One Box whose first entry stops the episode if it is positive, not {"stop": 0 or 1, "parameters": Box}.
+        relative: 0 stands for each parameter's default, as it does for the built-in agent, not for its range's middle.
+    """
 
-def unpack(actions: Any, flat: bool, shape: tuple[int, int], device: torch.device) -> tuple[Tensor, Tensor]:
-    """Which episodes stop, and the parameters with the given shape, from NumPy or torch actions."""
-    if flat:
-        values = torch.as_tensor(actions, dtype=torch.float32, device=device).reshape(shape[0], -1)
-        stop, parameters = values[:, 0], values[:, 1:]
-    else:
-        stop = torch.as_tensor(actions["stop"], device=device).reshape(shape[0])
-        parameters = torch.as_tensor(actions["parameters"], dtype=torch.float32, device=device).reshape(shape[0], -1)
-    require(parameters.shape == shape, f"expected parameters of shape {shape}, but got {tuple(parameters.shape)}")
-    return stop > 0, parameters
+    actions: Actions
+    flat: bool
+    relative: bool
+
+    def space(self) -> spaces.Space:
+        if self.flat:
+            return spaces.Box(-1, 1, (1 + self.actions.size,), np.float32)
+        return spaces.Dict(stop=spaces.Discrete(2), parameters=spaces.Box(-1, 1, (self.actions.size,), np.float32))
+
+    def unpack(self, actions: Any, count: int, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Which of `count` episodes stop, and their (count, size) parameters, from NumPy or torch actions."""
+        if self.flat:
+            values = torch.as_tensor(actions, dtype=torch.float32, device=device).reshape(count, -1)
+            stop, parameters = values[:, 0], values[:, 1:]
+        else:
+            stop = torch.as_tensor(actions["stop"], device=device).reshape(count)
+            parameters = torch.as_tensor(actions["parameters"], dtype=torch.float32, device=device).reshape(count, -1)
+        shape = (count, self.actions.size)
+        require(parameters.shape == shape, f"expected parameters of shape {shape}, but got {tuple(parameters.shape)}")
+        return stop > 0, parameters
+
+    def absolute(self, parameters: Tensor, problem: Problem) -> Tensor:
+        """The action whose −1 and 1 are the ends of each parameter's range."""
+        if not self.relative:
+            return parameters
+        return squash(self.actions.default(problem), parameters.clamp(-1, 1).atanh())

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from tfpnp.data.examples import Examples, psnr
-from tfpnp.mri.calibration.finishing import Finishing
+from tfpnp.data.examples import Examples, Readout, psnr
 from tfpnp.solvers import Solver
 from tfpnp.tuning.actions import Actions
 from tfpnp.tuning.observations import observe
@@ -16,20 +15,20 @@ from tfpnp.tuning.rules import Rules
 
 @dataclass(frozen=True)
 class Episodes:
-    """Reconstructions under way, with the true images that reward them. magnitude: the image as it is scored."""
+    """Reconstructions under way, with the true images that reward them. scored: the image as it is read out."""
 
     progress: Progress
     truth: Tensor
     peak: Tensor
-    finishing: Finishing | None
-    magnitude: Tensor
+    readout: Readout
+    scored: Tensor
 
     def __len__(self) -> int:
         return len(self.progress)
 
     @property
     def examples(self) -> Examples:
-        return Examples(self.progress.problem, self.truth, self.peak, self.finishing)
+        return Examples(self.progress.problem, self.truth, self.peak, self.readout)
 
 
 class Task:
@@ -43,14 +42,14 @@ class Task:
 
     def begin(self, examples: Examples) -> Episodes:
         progress = begin(self.solver, examples.problem)
-        magnitude = examples.magnitude(self.solver.image(progress.state))
-        return Episodes(progress, examples.truth, examples.peak, examples.finishing, magnitude)
+        scored = examples.read_out(self.solver.image(progress.state))
+        return Episodes(progress, examples.truth, examples.peak, examples.readout, scored)
 
     def observe(self, episodes: Episodes) -> Tensor:
         return observe(self.solver, episodes.progress, self.rules)
 
     def psnr(self, episodes: Episodes) -> Tensor:
-        return psnr(episodes.magnitude, episodes.truth, episodes.peak)
+        return psnr(episodes.scored, episodes.truth, episodes.peak)
 
     def transition(self, episodes: Episodes, action: Tensor) -> tuple[Episodes, Tensor, Tensor]:
         """One step with a (batch, size) action: the new episodes, the reward, and which have ended.
@@ -59,7 +58,7 @@ class Task:
         are terminal.
         """
         progress = advance(self.solver, episodes.progress, self.actions.decode(action), self.rules.iterations_per_step)
-        magnitude = episodes.examples.magnitude(self.solver.image(progress.state))
-        after = replace(episodes, progress=progress, magnitude=magnitude)
+        scored = episodes.examples.read_out(self.solver.image(progress.state))
+        after = replace(episodes, progress=progress, scored=scored)
         reward = self.psnr(after) - self.psnr(episodes) - self.rules.step_penalty
         return after, reward, torch.logical_or(progress.finished, progress.iterations >= self.rules.max_iterations)

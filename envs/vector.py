@@ -9,7 +9,8 @@ from gymnasium.vector.utils import batch_space
 from torch import Tensor
 
 from tfpnp import batches
-from tfpnp.data.dataset import training_sets
+from tfpnp.data.dataset import Dataset, evaluation_sets, training_sets
+from tfpnp.data.modality import Modality, make_modality
 from tfpnp.data.settings import DataSettings
 from tfpnp.denoisers import Denoiser
 from tfpnp.envs import spaces
@@ -31,21 +32,28 @@ class PnPVectorEnv(VectorEnv):
         self,
         num_envs: int = 1,
         *,
+        modality: str | Modality = "mri",
         solver: str | Solver = "admm",
         denoiser: str | Path | Denoiser | None = None,
         data: DataSettings | None = None,
+        split: str = "train",
         flat_action: bool = False,
+        relative_actions: bool = False,
         autoreset: bool = True,
         device: str | torch.device | None = None,
         **rules: Any,
     ) -> None:
         self.task = Task(make_solver(solver, denoiser), Rules(**rules))
-        self.dataset, _ = training_sets((data or DataSettings()).suited_to(self.task.solver))
-        self.num_envs, self.flat_action, self.autoreset = num_envs, flat_action, autoreset
+        modality = make_modality(modality, data).suited_to(self.task.solver.needs_conditions)
+        self.dataset, self.seen = _split(modality, split)
+        self.training = split == "train"
+        self.encoding = spaces.ActionEncoding(self.task.actions, flat_action, relative_actions)
+        self.num_envs = num_envs
+        self.autoreset = autoreset
         self.device = choose_device(device)
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP if autoreset else AutoresetMode.DISABLED}
         self.single_observation_space = spaces.observation_space(self.task)
-        self.single_action_space = spaces.action_space(self.task, flat_action)
+        self.single_action_space = self.encoding.space()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._episodes: dict[int, Episodes] = {}
@@ -64,15 +72,15 @@ class PnPVectorEnv(VectorEnv):
     @torch.no_grad()
     def step(self, actions: Any) -> tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]:
         require(self._episodes, "call reset() before step()")
-        shape = (self.num_envs, self.task.actions.size)
-        stop, parameters = spaces.unpack(actions, self.flat_action, shape, self.device)
+        stop, parameters = self.encoding.unpack(actions, self.num_envs, self.device)
         self._ended |= stop
         reward = torch.zeros(self.num_envs, device=self.device)
         running = (~self._ended).nonzero()[:, 0].tolist()
         for group in batches.group_by_layout([self._episodes[slot] for slot in running]):
             slots = [running[position] for position in group]
             before = batches.join([self._episodes[slot] for slot in slots])
-            after, reward[slots], self._ended[slots] = self.task.transition(before, parameters[slots])
+            action = self.encoding.absolute(parameters[slots], before.progress.problem)
+            after, reward[slots], self._ended[slots] = self.task.transition(before, action)
             self._store(slots, after)
 
         terminated, info = self._ended.clone(), self._info()
@@ -84,7 +92,8 @@ class PnPVectorEnv(VectorEnv):
 
     def _restart(self, chosen: Tensor) -> None:
         for slot in chosen.nonzero()[:, 0].tolist():
-            self._store([slot], self.task.begin(batches.to_device(self.dataset.draw(self.np_random), self.device)))
+            example = self.dataset.draw(self.np_random, training=self.training)
+            self._store([slot], self.task.begin(batches.to_device(example, self.device)))
         self._ended &= ~chosen
 
     def _store(self, slots: list[int], episodes: Episodes) -> None:
@@ -95,3 +104,15 @@ class PnPVectorEnv(VectorEnv):
     def _info(self) -> dict[str, Any]:
         info = {"psnr": self._psnr.clone(), "iterations": self._iterations.clone()}
         return info | {f"_{key}": torch.ones_like(self._ended) for key in info}
+
+
+def _split(modality: Modality, split: str) -> tuple[Dataset, frozenset[str]]:
+    """That part of the data, and the fingerprints of the files for training and validation."""
+    require(split in ("train", "validation", "test"), f"unknown split {split!r}; choose from: train, validation, test")
+    train, validation = training_sets(modality=modality)
+    seen = frozenset(train.fingerprints | validation.fingerprints)
+    if split != "test":
+        return train if split == "train" else validation, seen
+    test, _ = evaluation_sets(seen=seen, modality=modality)
+    require(not test.fingerprints & seen, "every file of data.path is trained on, so none is left to test on")
+    return test, seen

@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from tfpnp.denoisers import Denoiser
 from tfpnp.mri import masks
 from tfpnp.mri.simulation import coil_maps, smooth_phase
 from tfpnp.physics.cartesian import CartesianOperator
+from tfpnp.physics.operators import Operator
 from tfpnp.physics.problem import Problem
 from tfpnp.physics.random import complex_noise
 from tfpnp.transforms.fourier import blur
@@ -22,6 +24,25 @@ class SmoothingDenoiser(Denoiser):
     def __call__(self, image, noise):
         share = noise.white() / (noise.white() + 0.1)
         return image + share * (blur(image, 1.0) - image)
+
+
+@dataclass(frozen=True)
+class DenseOperator(Operator):
+    """Complex (batch, measurements, pixels) matrices for images of (batch, 1, 1, pixels), never rescaled."""
+
+    matrix: torch.Tensor
+
+    per_sample = ("matrix",)
+    normalised = True
+
+    def forward(self, image):
+        return image @ self.matrix.mT[:, None]
+
+    def adjoint(self, measurements):
+        return (measurements.conj() @ self.matrix[:, None]).conj().resolve_conj()
+
+    def first_estimate(self, measurements, backprojection):
+        return backprojection
 
 
 def phantom(shape, seed=0):

@@ -7,7 +7,7 @@ import torch
 from scans import every_other_line, simulate, to_images, to_kspace, write_cfl
 
 from tfpnp import ASSETS
-from tfpnp.data.files import load_items
+from tfpnp.data.files import image_items
 from tfpnp.mri import masks
 from tfpnp.mri.calibration.block import find_block
 from tfpnp.mri.calibration.checks import measure
@@ -81,7 +81,7 @@ def test_the_block_is_the_fully_sampled_centre_only(width, rng):
 @pytest.mark.parametrize("name", ["points", "lines"])
 @pytest.mark.parametrize("noise", [0.01, 0.05])
 def test_the_noise_estimate_is_close_to_the_known_level(coils, name, noise, rng):
-    (item,) = load_items(ASSETS / "images/test/head_sagittal.png", 192)
+    (item,) = image_items(ASSETS / "images/test/head_sagittal.png", "", "", 192)
     kspace = (
         to_kspace(item.image * coil_maps((192, 192), coils, rng))
         + noise * complex_noise((coils, 192, 192), rng).numpy()

@@ -8,10 +8,9 @@ import torch
 from helpers import phantom, relative_error
 from PIL import Image
 
-from tfpnp.data.conditions import Conditions
-from tfpnp.data.dataset import evaluation_sets, training_sets
-from tfpnp.data.files import load_items
+from tfpnp.data.dataset import evaluation_sets, load_items, training_sets
 from tfpnp.data.images import read_images
+from tfpnp.data.modality import make_modality
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import InputError
 from tfpnp.mri.simulation import truncate
@@ -31,7 +30,9 @@ def test_every_format_gives_the_same_slices(tmp_path):
     assert np.array_equal(read_images(tmp_path / "a.png"), stack[:1])
     for name in ("a.tif", "a.nii.gz", "a.npy"):
         assert np.array_equal(read_images(tmp_path / name), stack)
-    assert [item.image.shape for item in load_items(tmp_path, 16)] == [(16, 16)] * 10
+    assert [item.image.shape for item in load_items(tmp_path, make_modality("mri", DataSettings(size=16)))] == [
+        (16, 16)
+    ] * 10
 
 
 @pytest.mark.parametrize(
@@ -105,9 +106,9 @@ def test_fixed_cases_repeat_and_cover_the_mix(small_data, rng):
     dataset, _ = training_sets(small_data)
     for a, b in zip(dataset.cases(3, seed=4), dataset.cases(3, seed=4), strict=True):
         assert torch.equal(a.example.problem.measurements, b.example.problem.measurements)
-    spread = Conditions.spread(DataSettings(), 36, rng)
-    assert len({(c.mask, c.coils) for c in spread}) == 6
-    assert np.histogram(np.log([c.noise for c in spread]), 3, np.log([0.003, 0.05]))[0].min() >= 9
+    spread = make_modality("mri").mix.spread(36, rng)
+    assert len({(c["mask"], c["coils"]) for c in spread}) == 6
+    assert np.histogram(np.log([c["noise"] for c in spread]), 3, np.log([0.003, 0.05]))[0].min() >= 9
 
 
 def test_truncated_crops_keep_their_size_and_get_air_around_them(small_data, rng):

@@ -10,7 +10,7 @@ from helpers import ROOT
 from scans import every_other_line, simulate
 
 from tfpnp.agents.settings import AgentSettings
-from tfpnp.agents.trainer import PolicyTrainer, PolicyTraining, train_policy
+from tfpnp.agents.trainer import PolicyTraining, make_trainer, train_policy
 from tfpnp.denoisers import TotalVariation
 from tfpnp.solvers import SOLVERS, make_solver
 from tfpnp.tuning.policy import Policy
@@ -37,10 +37,10 @@ def test_ppo_trains_on_the_flat_action():
 
 
 @pytest.mark.parametrize("name", [name for name, solver in SOLVERS.items() if solver.parameters])
-def test_one_update_moves_every_solvers_policy(name, small_data, smoothing, rng):
+def test_one_update_moves_every_solvers_policy(name, small_data, smoothing, rng, tmp_path):
     agent = AgentSettings(width=8, batch_size=2, episodes=2, replays=1)
     settings = PolicyTraining(validation_cases=1, data=small_data, agent=agent, rules=Rules(max_steps=2))
-    trainer = PolicyTrainer(settings, make_solver(name, smoothing))
+    trainer = make_trainer(settings, tmp_path, make_solver(name, smoothing))
     assert all(value.isfinite() for value in trainer.step(0, rng, 1.0).values())
     assert trainer.policy.actor.tuning[-1].weight.abs().max() > 0
 

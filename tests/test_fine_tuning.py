@@ -12,10 +12,10 @@ from tfpnp.denoisers import load_denoiser
 from tfpnp.denoisers.base import digest
 from tfpnp.errors import InputError
 from tfpnp.solvers import make_solver
+from tfpnp.tuning.choice import choose_controller
 from tfpnp.tuning.controllers import Schedule
 from tfpnp.tuning.loop import solve
 from tfpnp.tuning.rules import Rules
-from tfpnp.tuning.shipped import choose_controller
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import make_examples, matrix_of, phantom, random_complex, relative_error
+from helpers import DenseOperator, make_examples, matrix_of, phantom, random_complex, relative_error
 from scipy import optimize
 
 from tfpnp import batches
@@ -17,7 +17,6 @@ from tfpnp.mri import masks
 from tfpnp.mri.simulation import coil_maps
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.density import estimate_probabilities
-from tfpnp.physics.operators import DenseOperator
 from tfpnp.physics.problem import Problem
 from tfpnp.solvers import dgec, make_solver
 from tfpnp.solvers.divergence import Probing, denoiser_divergences

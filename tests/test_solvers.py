@@ -24,7 +24,7 @@ def solver(request, smoothing):
 
 
 def examples_for(solver, **options):
-    return make_examples(coils=1 if solver.single_coil else 3, **options)
+    return make_examples(coils=1 if solver.needs_conditions else 3, **options)
 
 
 def test_a_batch_gives_what_its_samples_give_alone(solver, device):
@@ -79,7 +79,7 @@ def test_the_defaults_improve_on_zero_filling(solver, real):
         pytest.skip("is zero-filling")
     examples = examples_for(solver, count=1, shape=(37, 32), noise=0.004, acceleration=2, real=real)
     solver = type(solver)(TotalVariation(steps=5))
-    if solver.single_coil and not solver.denoiser_calls:
+    if solver.needs_conditions and not solver.denoiser_calls:
         solver.wavelet = HAAR  # The phantom is piecewise constant.
     image = solve(solver, examples.problem, Schedule(min(solver.iterations, 12))).image
     assert examples.psnr(image) > examples.psnr(examples.problem.zero_filled) + 1

@@ -5,11 +5,11 @@ from helpers import make_examples
 from tfpnp import denoisers, storage
 from tfpnp.errors import InputError
 from tfpnp.solvers import make_solver
+from tfpnp.tuning.choice import choose_controller
 from tfpnp.tuning.controllers import Schedule
 from tfpnp.tuning.loop import solve
 from tfpnp.tuning.policy import Policy
 from tfpnp.tuning.rules import Rules
-from tfpnp.tuning.shipped import choose_controller
 
 
 @pytest.fixture

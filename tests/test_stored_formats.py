@@ -13,8 +13,8 @@ from tfpnp.commands import train, train_denoiser
 from tfpnp.denoisers import load_denoiser
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.problem import Problem
+from tfpnp.tuning.choice import choose_controller
 from tfpnp.tuning.loop import solve
-from tfpnp.tuning.shipped import choose_controller
 
 VERSIONS = sorted((ROOT / "tests" / "stored").iterdir())
 

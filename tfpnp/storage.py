@@ -13,8 +13,9 @@ import safetensors.torch
 from torch import Tensor
 
 from tfpnp.errors import reading, require
+from tfpnp.migrations import MIGRATIONS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def save(path: Path, kind: str, description: Mapping[str, Any], tensors: Mapping
 
 
 def load(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """Read what `save` wrote. The file holds only numbers and JSON, so it cannot run code."""
+    """Read what `save` wrote in any release, in today's form. It holds only numbers and JSON, so it runs no code."""
     with reading(path):
         require(path.is_file(), "there is no such file")
         try:
@@ -50,7 +51,10 @@ def load(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
             raise ValueError(f"it is cut off, or is not a safetensors file ({error})") from error
         found, version = description.pop("kind", "file of another program"), description.pop("version", None)
         require(found == kind, f"it is a {found}, not a TFPnP {kind}")
-        require(version == FORMAT_VERSION, f"it has format version {version}; upgrade TFPnP to open it")
+        known = version in range(1, FORMAT_VERSION + 1)
+        require(known, f"it has format version {version}; upgrade TFPnP to open it")
+        for older in range(version, FORMAT_VERSION):
+            MIGRATIONS[older](kind, description, tensors)
         _require_finite(tensors, "it is damaged")
     return description, tensors
 

@@ -2,21 +2,22 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
 from tfpnp import ASSETS, ranks
-from tfpnp.data.conditions import Conditions, users_mask
+from tfpnp.data.conditions import Conditions, Mix
 from tfpnp.data.examples import Examples
-from tfpnp.data.files import hold_out, load_items
+from tfpnp.data.files import hold_out, subjects_of
+from tfpnp.data.folders import find_files
 from tfpnp.data.items import Item
+from tfpnp.data.modality import Modality, make_modality
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import require
-from tfpnp.mri.masks import MASKS
-from tfpnp.mri.raw import RawItem
 
 log = logging.getLogger(__name__)
 
@@ -31,34 +32,31 @@ class Case:
     name: str
     number: int
     item: Item
+    modality: Modality
     conditions: Conditions
     example: Examples
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Slices, and the mix of conditions under which they are measured."""
+    """Slices, and the modality that measures them."""
 
     items: Sequence[Item]
-    settings: DataSettings
-
-    def __post_init__(self) -> None:
-        for path in set(self.settings.masks) - set(MASKS):
-            users_mask(path)
+    modality: Modality
 
     @property
     def fingerprints(self) -> set[str]:
         return {item.fingerprint for item in self.items}
 
-    @property
-    def has_scans(self) -> bool:
-        return any(isinstance(item, RawItem) for item in self.items)
+    @cached_property
+    def mix(self) -> Mix:
+        return self.modality.mix
 
-    def draw(self, rng: Generator) -> Examples:
-        """A new training problem."""
+    def draw(self, rng: Generator, *, training: bool = True) -> Examples:
+        """A new problem. For training, its image is varied too."""
         while True:
             item = self.items[int(rng.integers(len(self.items)))]
-            if example := item.measure(Conditions.random(self.settings, rng), self.settings, rng, training=True):
+            if example := self.modality.example(item, self.mix.random(rng), rng, training=training):
                 return example
 
     def cases(self, count: int, seed: int = VALIDATION_SEED) -> Iterator[Case]:
@@ -73,28 +71,24 @@ class Dataset:
         """
         grouped: dict[str, list[Item]] = {}
         for item in self.items:
-            grouped.setdefault(item.volume if isinstance(item, RawItem) else item.name, []).append(item)
+            grouped.setdefault(item.case_name, []).append(item)
         units = list(grouped.values())
-        fixed = all(isinstance(item, RawItem) and item.source.undersampled for item in self.items)
-        fewest = 1 if fixed else len(self.settings.masks) * (2 if self.has_scans else 12)
-        count = count or max(len(units), fewest)
+        count = count or max(len(units), self.modality.fewest_cases(self.items))
         order = _order(len(units), count, np.random.default_rng(seed))
         numbers = ranks.own(range(count))
         return sum(len(units[order[number]]) for number in numbers), self._cases(units, count, seed, numbers)
 
     def _cases(self, units: list[list[Item]], count: int, seed: int, numbers: Sequence[int]) -> Iterator[Case]:
         rng = np.random.default_rng(seed)
-        order, found = _order(len(units), count, rng), False
-        spread = Conditions.spread(self.settings, count, rng)
+        order = _order(len(units), count, rng)
+        spread = self.mix.spread(count, rng)
+        found = False
         for number in numbers:
-            unit, conditions = units[order[number]], spread[number]
-            told = conditions if self.settings.snr is None else replace(conditions, noise=0.0)
-            for item in unit:
-                if example := item.measure(
-                    conditions, self.settings, np.random.default_rng([seed, number]), training=False
-                ):
-                    name = item.volume if isinstance(item, RawItem) else item.name
-                    yield Case(f"{name} #{number}", number, item, item.actual(told), example)
+            for item in units[order[number]]:
+                own_rng = np.random.default_rng([seed, number])
+                if example := self.modality.example(item, spread[number], own_rng, training=False):
+                    conditions = self.modality.reported(item, spread[number])
+                    yield Case(f"{item.case_name} #{number}", number, item, self.modality, conditions, example)
                     found = True
         require(found or len(numbers) < count, f"all {count} slices drawn are empty; ask for more cases")
 
@@ -103,28 +97,47 @@ def _order(units: int, count: int, rng: Generator) -> np.ndarray:
     return np.concatenate([rng.permutation(units) for _ in range(-(-count // units))])[:count]
 
 
-def training_sets(settings: DataSettings) -> tuple[Dataset, Dataset]:
-    """Training and validation data. With no `val_path`, subjects are held out for validation and for testing."""
-    items, validation = _split(settings, "train")
-    if settings.path is not None and settings.val_path is None:
+def training_sets(settings: DataSettings | None = None, *, modality: str | Modality = "mri") -> tuple[Dataset, Dataset]:
+    """Training and validation data. With no `val_path`, subjects are held out for validation and for testing.
+
+    A modality object keeps its own settings unless others are given.
+    """
+    modality = make_modality(modality, settings)
+    items, validation = _split(modality, "train")
+    if modality.settings.path is not None and modality.settings.val_path is None:
         items, _ = hold_out(items, HELD_OUT)
-    return Dataset(items, settings), Dataset(validation, settings)
+    return Dataset(items, modality), Dataset(validation, modality)
 
 
-def evaluation_sets(settings: DataSettings, seen: Collection[str] = ()) -> tuple[Dataset, Dataset]:
+def evaluation_sets(
+    settings: DataSettings | None = None, seen: Collection[str] = (), *, modality: str | Modality = "mri"
+) -> tuple[Dataset, Dataset]:
     """Test and validation data. Files that a policy has seen are left out of the test data, if any others remain."""
-    items, validation = _split(settings, "test")
+    modality = make_modality(modality, settings)
+    items, validation = _split(modality, "test")
     unseen = [item for item in items if item.fingerprint not in seen]
     if 0 < len(unseen) < len(items):
         log.info("Leaving out %d slices that the policy was trained or validated on.", len(items) - len(unseen))
-    return Dataset(unseen or items, settings), Dataset(validation, settings)
+    return Dataset(unseen or items, modality), Dataset(validation, modality)
 
 
-def _split(settings: DataSettings, embedded: str) -> tuple[list[Item], list[Item]]:
+def load_items(path: Path, modality: Modality) -> list[Item]:
+    """Every slice of a file, or of the files in a folder and below it."""
+    files = find_files(path, modality.suffixes)
+    names = [file.relative_to(path).as_posix() if path.is_dir() else file.name for file in files]
+    subjects = subjects_of(names, [modality.subject_in(file) for file in files])
+    items = [item for entry in zip(files, names, subjects, strict=True) for item in modality.load(*entry)]
+    require(items, f"every image in {path} is blank")
+    return items
+
+
+def _split(modality: Modality, embedded: str) -> tuple[list[Item], list[Item]]:
     def load(path: str | None, part: str) -> list[Item]:
-        return load_items(ASSETS / "images" / part if path is None else Path(path).expanduser(), settings.size)
+        return load_items(ASSETS / "images" / part if path is None else Path(path).expanduser(), modality)
 
+    settings = modality.settings
     items = load(settings.path, embedded)
+    modality.check(items)
     if settings.path is not None and settings.val_path is None:
         items, validation = hold_out(items, HELD_OUT)
         if validation:

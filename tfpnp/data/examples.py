@@ -1,46 +1,70 @@
 """Problems together with their true images."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from tfpnp import batches
 from tfpnp.hardware import pixels_per_batch
-from tfpnp.mri.calibration.finishing import Finishing
 from tfpnp.physics.problem import Problem
 from tfpnp.transforms.algebra import root_sum_of_squares
 
 
 @dataclass(frozen=True)
-class Examples:
-    """truth: magnitudes (batch, height, width) in the problem's units. peak: (batch,), the peak for PSNR.
+class Readout(ABC):
+    """How a solver's image becomes the picture that is scored. Its tensors, if any, have the sample axis first."""
 
-    finishing: for a calibrated scan, which is scored as `reconstruct` would return it.
-    exact: the complex image, shaped like the solver's, where the maps are the true ones.
+    @abstractmethod
+    def read(self, problem: Problem, image: Tensor) -> Tensor:
+        """Real (batch, height, width) in the problem's units, differentiable in the image."""
+
+
+class Magnitude(Readout):
+    """The root-sum-of-squares of the planes."""
+
+    def read(self, problem: Problem, image: Tensor) -> Tensor:
+        return root_sum_of_squares(image)
+
+
+class RealPart(Readout):
+    """The first plane, with its sign."""
+
+    def read(self, problem: Problem, image: Tensor) -> Tensor:
+        return image[:, 0].real
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Problems with their answers.
+
+    Attributes:
+        truth: What the read-out should give: (batch, height, width) in the problem's units.
+        peak: For PSNR: (batch,).
+        exact: The true image in the form of the solver's, where there is one. Diagnostics need it.
     """
 
     problem: Problem
     truth: Tensor
     peak: Tensor
-    finishing: Finishing | None = None
+    readout: Readout = field(default_factory=Magnitude)
     exact: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.problem)
 
-    def magnitude(self, image: Tensor) -> Tensor:
-        """What a solver's image is scored as."""
-        return self.finishing.image(self.problem, image).abs() if self.finishing else root_sum_of_squares(image)
+    def read_out(self, image: Tensor) -> Tensor:
+        return self.readout.read(self.problem, image)
 
     def psnr(self, image: Tensor) -> Tensor:
-        return psnr(self.magnitude(image), self.truth, self.peak)
+        return psnr(self.read_out(image), self.truth, self.peak)
 
 
-def psnr(magnitude: Tensor, truth: Tensor, peak: Tensor) -> Tensor:
+def psnr(image: Tensor, truth: Tensor, peak: Tensor) -> Tensor:
     """(batch,) in dB, differentiable, and at most 120."""
-    return -10 * torch.log10((magnitude - truth).square().mean((1, 2)) / peak**2 + 1e-12)
+    return -10 * torch.log10((image - truth).square().mean((1, 2)) / peak**2 + 1e-12)
 
 
 def in_batches(examples: Sequence[Examples], device: torch.device) -> Iterator[tuple[list[int], Examples]]:

@@ -1,4 +1,4 @@
-"""Finding a dataset's files, and dividing them by subject."""
+"""From files to items, and dividing them by subject."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,51 +6,16 @@ from pathlib import Path
 
 import torch
 
-from tfpnp.data.folders import find_files, fingerprint
-from tfpnp.data.images import IMAGE_SUFFIXES, read_images
-from tfpnp.data.items import Item
-from tfpnp.data.simulated import ImageItem, fit
-from tfpnp.errors import require
-from tfpnp.mri.io.formats import SCAN_SUFFIXES, holds_kspace
-from tfpnp.mri.raw import RawItem, RawVolume
+from tfpnp.data.augmentation import fit
+from tfpnp.data.folders import fingerprint
+from tfpnp.data.images import read_images
+from tfpnp.data.items import ImageItem, Item
 
 NEARLY_EMPTY = 0.05  # Slices dimmer than this share of their volume's peak are left out.
 
 
-def load_items(path: Path, size: int | None) -> list[Item]:
-    """Every slice of a file, or of the files in a folder and below it."""
-    files = find_files(path, tuple(dict.fromkeys(IMAGE_SUFFIXES + SCAN_SUFFIXES)))
-    names = [file.relative_to(path).as_posix() if path.is_dir() else file.name for file in files]
-    items: list[Item] = []
-    for file, name, subject in zip(files, names, _subjects(names), strict=True):
-        items += _raw_items(file, name) if holds_kspace(file) else _image_items(file, name, subject, size)
-    require(items, f"every image in {path} is blank")
-    return items
-
-
-def hold_out(items: Sequence[Item], share: float) -> tuple[list[Item], list[Item]]:
-    """The rest, and about `share` of the subjects: at least one, unless there is only one. Names alone decide."""
-    subjects = sorted({item.subject for item in items}, key=lambda name: hashlib.sha256(name.encode()).digest())
-    held = set(subjects[: max(1, round(share * len(subjects)))] if len(subjects) > 1 else [])
-    return [item for item in items if item.subject not in held], [item for item in items if item.subject in held]
-
-
-def _subjects(names: list[str]) -> list[str]:
-    """The top folder, else the part of the name before the first `_`, else the file: the first that tells any apart."""
-    for separator in "/_":
-        subjects = [name.partition(separator)[0] for name in names]
-        if any(separator in name for name in names) and len(set(subjects)) > 1:
-            return subjects
-    return names
-
-
-def _raw_items(file: Path, name: str) -> list[RawItem]:
-    """Each volume counts as a subject of its own."""
-    volume, content = RawVolume(file), fingerprint(file)
-    return [RawItem(f"{name}[{index}]", name, name, content, volume, index) for index in range(len(volume.scan))]
-
-
-def _image_items(file: Path, name: str, subject: str, size: int | None) -> list[ImageItem]:
+def image_items(file: Path, name: str, subject: str, size: int | None) -> list[ImageItem]:
+    """The slices of an image file, padded to a square and resized if a size is given."""
     slices = torch.from_numpy(read_images(file))
     peaks, content = slices.abs().amax((1, 2)), fingerprint(file)
     items = []
@@ -60,3 +25,34 @@ def _image_items(file: Path, name: str, subject: str, size: int | None) -> list[
         label = name if len(slices) == 1 else f"{name}[{index}]"
         items.append(ImageItem(label, name, subject, content, image / image.abs().max()))
     return items
+
+
+def subjects_of(names: Sequence[str], stated: Sequence[str | None]) -> list[str]:
+    """A subject for each file. Files share one if their names say so, or if they state the same one themselves.
+
+    A name's subject is its top folder, else its part before the first `_`, else the whole: the first of these that
+    tells any files apart. What all files state alike, as anonymised ones do, tells nothing.
+    """
+    subjects = list(names)
+    for separator in "/_":
+        prefixes = [name.partition(separator)[0] for name in names]
+        if any(separator in name for name in names) and len(set(prefixes)) > 1:
+            subjects = prefixes
+            break
+    if len(set(stated)) > 1:
+        for person in sorted(set(filter(None, stated))):
+            same = {subject for subject, own in zip(subjects, stated, strict=True) if own == person}
+            if len(same) > 1:
+                subjects = [min(same) if subject in same else subject for subject in subjects]
+    return subjects
+
+
+def hold_out(items: Sequence[Item], share: float) -> tuple[list[Item], list[Item]]:
+    """The rest, and about `share` of the subjects: at least one, unless there is only one. Names alone decide."""
+    subjects = sorted({item.subject for item in items}, key=_shuffled)
+    held = set(subjects[: max(1, round(share * len(subjects)))] if len(subjects) > 1 else [])
+    return [item for item in items if item.subject not in held], [item for item in items if item.subject in held]
+
+
+def _shuffled(name: str) -> bytes:
+    return hashlib.sha256(name.encode(errors="surrogateescape")).digest()

@@ -1,30 +1,36 @@
 """The things that a dataset holds."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
-from numpy.random import Generator
-
-from tfpnp.data.conditions import Conditions
-from tfpnp.data.examples import Examples
-from tfpnp.data.settings import DataSettings
+from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Item(ABC):
-    """One slice. `volume` names its file and `fingerprint` that file's content."""
+class Item:
+    """One slice.
+
+    Attributes:
+        volume: The name of its file.
+        subject: Whom it shows. No subject is in two splits.
+        fingerprint: Of its file's content.
+        is_measured: It holds an instrument's measurements, not an image. A file of those is one test case.
+    """
 
     name: str
     volume: str
     subject: str
     fingerprint: str
 
-    def actual(self, conditions: Conditions) -> Conditions:
-        """The conditions, with whatever the slice itself fixes."""
-        return conditions
+    is_measured: ClassVar[bool] = False
 
-    @abstractmethod
-    def measure(
-        self, conditions: Conditions, settings: DataSettings, rng: Generator, *, training: bool
-    ) -> Examples | None:
-        """One undersampled problem, or None if the slice is empty. For training, it is varied at random too."""
+    @property
+    def case_name(self) -> str:
+        return self.volume if self.is_measured else self.name
+
+
+@dataclass(frozen=True)
+class ImageItem(Item):
+    """image: (height, width), real or complex, with a peak of 1."""
+
+    image: Tensor

@@ -1,52 +1,55 @@
-"""Which images to use, and how to undersample them."""
+"""The settings under `data`."""
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import Any
 
 from tfpnp.errors import require
 
-if TYPE_CHECKING:
-    from tfpnp.solvers import Solver
+_MRI_KEYS = (
+    *("masks", "acceleration", "coils", "truncation", "outline_share", "real_share"),
+    *("rough_share", "calibrated_share", "partial_fourier_share"),
+)
 
 
 @dataclass
 class DataSettings:
-    """path, val_path: files or folders; by default the embedded images.
-
-    size: images are padded to a square and resized to this side; None leaves them as they are.
-    crop: training problems are random crops with this side; None uses whole images.
-    masks: names of masks, or files that hold one.
-    acceleration, noise: [lowest, highest], drawn log-uniformly. Noise is a share of the image's peak.
-    snr: in dB, the measured samples' mean power over the noise's. It replaces `noise`, and is added to raw scans.
-    coils: the numbers of coils to simulate.
-    truncation: images are shrunk by a factor of up to this by cutting their k-space, which makes them sharp and ring.
-    outline_share: the share of training images that are given a rounded outline with air around it.
-    real_share: the share of problems whose image is real and known to be.
-    rough_share: the share of simulated problems with the sharpness, texture and uneven phase of raw images.
-    calibrated_share: the share of simulated problems whose maps and noise level are estimated, as for a scan.
-    partial_fourier_share: the share of simulated problems that lack up to 3/8 of k-space on one side.
-    noise_error: in training, the noise level told is wrong by a factor of up to this, either way.
-
-    Raw scans bring their own size, coils and noise.
-    """
+    """Which images to use, and under which conditions to measure them. Raw scans bring their size, coils and noise."""
 
     path: str | None = None
+    """A file or folder; by default the embedded images."""
     val_path: str | None = None
+    """Validation data; by default subjects held out of `path`."""
     size: int | None = 128
+    """Images are padded to a square and resized to this side; None leaves them as they are."""
     crop: int | None = None
+    """Training problems are random crops with this side; None uses whole images."""
     masks: list[str] = field(default_factory=lambda: ["points", "lines", "radial"])
+    """MRI: `points`, `lines`, `equispaced`, `radial`, or files that hold a mask."""
     acceleration: list[float] = field(default_factory=lambda: [2.0, 8.0])
+    """MRI: [lowest, highest], drawn log-uniformly."""
     coils: list[int] = field(default_factory=lambda: [1, 8])
+    """MRI: the numbers of coils to simulate. A single-coil solver takes only the 1."""
     noise: list[float] = field(default_factory=lambda: [0.003, 0.05])
+    """[lowest, highest], drawn log-uniformly, as a share of the image's peak."""
     snr: float | None = None
+    """In dB, the measured samples' mean power over the noise's. It replaces `noise`, and is added to raw scans."""
     truncation: float = 1.0
+    """MRI: images are shrunk by a factor of up to this by cutting their k-space, which makes them sharp and ring."""
     outline_share: float = 0.0
+    """MRI: the share of training images that are given a rounded outline with air around it."""
     real_share: float = 0.0
+    """MRI: the share of problems whose image is real and known to be."""
     rough_share: float = 0.0
+    """MRI: the share of simulated problems with the sharpness, texture and uneven phase of raw images."""
     calibrated_share: float = 0.0
+    """MRI: the share of simulated problems whose maps and noise level are estimated, as for a scan."""
     partial_fourier_share: float = 0.0
+    """MRI: the share of simulated problems that lack up to 3/8 of k-space on one side."""
     noise_error: float = 1.0
+    """In training, the noise level told is wrong by a factor of up to this, either way."""
+    conditions: dict[str, Any] = field(default_factory=dict)
+    """Other values for any of the modality's conditions: one value, a list of choices, or [lowest, highest]."""
 
     def __post_init__(self) -> None:
         for name, least in (("acceleration", 1), ("noise", 0)):
@@ -65,6 +68,7 @@ class DataSettings:
             require(1 <= factor < math.inf, f"data.{name} must be at least 1, but is {factor}")
         require(self.snr is None or math.isfinite(self.snr), f"data.snr must be finite, but is {self.snr}")
 
-    def suited_to(self, solver: "Solver") -> "DataSettings":
-        """For a solver that takes one coil, a mix that has such problems is narrowed to them."""
-        return replace(self, coils=[1]) if solver.single_coil and 1 in self.coils else self
+    def changed_for_mri(self) -> list[str]:
+        """The keys that only MRI reads, and that are not at their defaults."""
+        defaults = DataSettings()
+        return [f"data.{name}" for name in _MRI_KEYS if getattr(self, name) != getattr(defaults, name)]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
-from tfpnp import ASSETS
+from tfpnp import ASSETS, plugins
 from tfpnp.denoisers.adapters import Bm3d, ModuleDenoiser
 from tfpnp.denoisers.base import Denoiser, Noise
 from tfpnp.denoisers.kernel_density import KernelDensity
@@ -38,13 +38,15 @@ DENOISERS: dict[str, Callable[[], Denoiser]] = {
 
 
 def load_denoiser(denoiser: str | Path | Denoiser | None = None) -> Denoiser:
-    """A denoiser by name, from a file, or from a training run's folder. The default is the shipped U-Net."""
+    """A denoiser by name, from a file or run folder, or your own as `module:name`. The default is the shipped U-Net."""
     if isinstance(denoiser, Denoiser):
         return denoiser
     name = "unet" if denoiser is None else denoiser
     require(isinstance(name, str | Path), "a denoiser is a name, a path or a Denoiser; wrap a module in ModuleDenoiser")
     if name in DENOISERS:
         return DENOISERS[str(name)]()
+    if plugins.is_reference(name):
+        return plugins.instance(str(name), Denoiser, "denoiser")  # type: ignore[type-abstract]
     path = Path(name).expanduser()
     require(path.exists(), f"denoiser {str(name)!r} is neither a file nor one of: {', '.join(DENOISERS)}")
     return LearnedDenoiser.load(path)

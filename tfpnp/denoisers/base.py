@@ -1,13 +1,12 @@
 """The denoiser contract."""
 
-import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from tfpnp.digests import digest
 from tfpnp.transforms.subbands import Subbands
 from tfpnp.transforms.wavelets import HAAR, Wavelet
 
@@ -52,10 +51,12 @@ class Denoiser(ABC):
 
     differentiable: if not, policies for it are trained by the model-free gradient.
     probe_step: the finite difference for Monte-Carlo divergences, in deviations of the noise.
+    keeps_aliasing: it takes structured errors of the size that it is told for detail, as a trained network does.
     """
 
     differentiable = True
     probe_step = 0.02
+    keeps_aliasing = False
 
     @abstractmethod
     def __call__(self, image: Tensor, noise: Noise) -> Tensor: ...
@@ -68,17 +69,3 @@ class Denoiser(ABC):
     def precise(self) -> "Denoiser":
         """The same function with no reduced precision, for small finite differences."""
         return self
-
-
-def digest(values: Mapping[str, object]) -> str:
-    """Of tensors by their numbers, of modules by their weights, and of the rest by its repr."""
-    total = hashlib.sha256()
-    for _, value in sorted(values.items()):
-        if isinstance(value, Tensor):
-            numbers = value.detach().cpu().resolve_conj()
-            total.update(numbers.to(torch.promote_types(numbers.dtype, torch.float32)).contiguous().numpy().tobytes())
-        elif isinstance(value, torch.nn.Module):
-            total.update(f"{value!r}{digest(value.state_dict())}".encode())
-        else:
-            total.update(repr(value).encode())
-    return total.hexdigest()[:12]

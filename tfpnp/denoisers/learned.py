@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from tfpnp import storage
-from tfpnp.denoisers.base import Denoiser, Noise, digest
+from tfpnp.denoisers.base import Denoiser, Noise
 from tfpnp.denoisers.networks import Network, make_network
+from tfpnp.digests import digest
 from tfpnp.errors import reading
 from tfpnp.hardware import convolution_dtype
 
@@ -21,6 +22,7 @@ class LearnedDenoiser(Denoiser):
     """Frozen weights, run on the image's device in the precision that is fast there, or in `dtype`."""
 
     probe_step = 0.5  # Small differences drown in bfloat16.
+    keeps_aliasing = True
 
     def __init__(
         self, architecture: Mapping[str, Any], weights: Mapping[str, Tensor], *, dtype: torch.dtype | None = None

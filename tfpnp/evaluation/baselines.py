@@ -57,11 +57,11 @@ class Baselines:
         return Method("tuned_constant", self.solver, _always(schedule), description)
 
     def tuned_per_setting(self) -> Method:
-        low, high = self.dataset.settings.noise
+        mix = self.dataset.mix
 
         def setting(case: Case) -> tuple[str, int]:
-            edges = [low * (high / low) ** (band / NOISE_BANDS) for band in range(1, NOISE_BANDS)] if low < high else []
-            return case.conditions.mask, sum(case.conditions.noise > edge for edge in edges)
+            first_choice = next((str(case.conditions[name]) for name in mix.choices), "all")
+            return first_choice, mix.band("noise", case.conditions["noise"], NOISE_BANDS)
 
         groups = defaultdict(list)
         for case in self.validation:

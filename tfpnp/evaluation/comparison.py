@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from tfpnp import batches, ranks
 from tfpnp.data.dataset import Case, Dataset, evaluation_sets
+from tfpnp.data.modality import make_modality
 from tfpnp.diagnostics import diagnose_denoiser, diagnose_run
 from tfpnp.errors import require
 from tfpnp.evaluation.baselines import BASELINES, Baselines
@@ -19,9 +20,9 @@ from tfpnp.evaluation.scoring import Method, score_cases
 from tfpnp.evaluation.settings import Evaluation
 from tfpnp.hardware import choose_device
 from tfpnp.solvers import Solver, make_solver
+from tfpnp.tuning.choice import choose_controller
 from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.policy import Policy
-from tfpnp.tuning.shipped import choose_controller
 
 CASES_IN_MEMORY = 16
 DIAGNOSED_NOISE = 0.05
@@ -33,22 +34,18 @@ def evaluate(settings: Evaluation, folder: Path) -> list[Results]:
         known = entry.rpartition(":")[2] in BASELINES
         require(known, f"unknown baseline {entry!r}; choose from, with or without SOLVER: {', '.join(BASELINES)}")
     device = choose_device(settings.device)
-    solver, controller = choose_controller(
-        settings.solver, settings.denoiser, settings.policy, real=settings.data.real_share == 1
-    )
-    seen = controller.seen if isinstance(controller, Policy) else frozenset()
-    data = settings.data.suited_to(solver)
-    test, validation = evaluation_sets(data, seen)
+    modality = make_modality(settings.modality or "mri", settings.data)
+    solver, controller = choose_controller(settings.solver, settings.denoiser, settings.policy, real=modality.real)
+    seen = controller.seen
+    modality = modality.suited_to(solver.needs_conditions)
+    test, validation = evaluation_sets(seen=seen, modality=modality)
 
     experiments, sweep = [], settings.sweep
     snrs: list[float | None] = [*sweep.snrs] or [None]
     for mask, acceleration, snr in product(sweep.masks or [""], sweep.accelerations or [0.0], snrs):
-        own = replace(
-            data,
-            masks=[mask] if mask else data.masks,
-            acceleration=[acceleration] * 2 if acceleration else data.acceleration,
-            snr=data.snr if snr is None else snr,
-        )
+        own = modality.under({name: value for name, value in (("mask", mask), ("acceleration", acceleration)) if value})
+        if snr is not None:
+            own = own.with_settings(replace(own.settings, snr=snr))
         title = ", ".join(filter(None, [mask, f"R = {acceleration:g}" if acceleration else ""]))
         results = Results(_methods(settings, solver, controller, Dataset(validation.items, own), device), title, snr)
         if not isinstance(controller, Policy):

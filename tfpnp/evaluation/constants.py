@@ -20,8 +20,8 @@ from tfpnp.evaluation.search import INTERVALS, Lattice, Point, climb
 from tfpnp.hardware import cache_folder
 from tfpnp.solvers import Solver
 from tfpnp.tuning.controllers import Controller, Schedule
+from tfpnp.tuning.fit import Fit
 from tfpnp.tuning.loop import solve
-from tfpnp.tuning.policy import Fit
 from tfpnp.tuning.progress import Choices, Progress
 
 STOP_TOLERANCE = 0.05  # dB
@@ -32,7 +32,7 @@ class ConstantTuner:
 
     def __init__(self, solver: Solver, iterations: int, device: torch.device) -> None:
         self.solver, self.iterations, self.device, self.lattice = solver, iterations, device, Lattice(solver)
-        recipe = (asdict(Fit.of(solver)), solver.parameters, iterations, INTERVALS, _source(type(solver)))
+        recipe = (asdict(Fit.of(solver, "")), solver.parameters, iterations, INTERVALS, _source(type(solver)))
         self._folder = cache_folder() / "tuning" / hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
 
     def tune(

@@ -21,8 +21,8 @@ def comparison_figure(case: Case, scores: Sequence[Score]) -> Figure:
     height = float(np.clip(truth.shape[0] / truth.shape[1], 0.6, 1.6))
     figure = Figure((2.0 * (len(scores) + 1) + 0.8, 4.0 * height + 0.7), layout="constrained")
     axes = figure.subplots(2, len(scores) + 1)
-    sampled = (case.example.problem.measurements[0] != 0).any(0).cpu().numpy()
-    for axis, picture, title in ((axes[0, 0], truth, "truth"), (axes[1, 0], sampled, "mask")):
+    caption, measured = case.modality.picture(case.example)
+    for axis, picture, title in ((axes[0, 0], truth, "truth"), (axes[1, 0], measured.cpu().numpy(), caption)):
         axis.imshow(picture, cmap="gray", vmin=0, vmax=1)
         axis.set_title(title, fontsize=9)
     for column, score in enumerate(scores, 1):

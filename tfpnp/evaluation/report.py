@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from tfpnp import storage
+from tfpnp.data.conditions import describe
 from tfpnp.diagnostics import RunDiagnosis
 from tfpnp.diagnostics import figures as diagnostics
 from tfpnp.evaluation import figures
@@ -33,7 +34,12 @@ def write_report(experiments: list[Results], settings: str, path: Path) -> None:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("tfpnp.evaluation", "."), autoescape=True)
     templates.filters["png"] = _data_url
     page = templates.get_template("report.html.jinja").render(
-        experiments=experiments, settings=settings, figures=figures, diagnostics=diagnostics, denoising=_denoising
+        experiments=experiments,
+        settings=settings,
+        figures=figures,
+        diagnostics=diagnostics,
+        denoising=_denoising,
+        describe=describe,
     )
     with storage.atomic(path) as partial:
         partial.write_text(page, encoding="utf-8")

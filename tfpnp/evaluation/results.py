@@ -2,7 +2,7 @@
 
 import csv
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,10 +33,7 @@ class Row:
     sees_truth: bool
     subject: str
     slices: int
-    mask: str
-    coils: int
-    acceleration: float
-    noise: float
+    conditions: Conditions
     experiment: str
 
 
@@ -136,20 +133,24 @@ class Results:
             sees_truth=method.sees_truth,
             subject=subject,
             slices=len(scores),
-            mask=conditions.mask,
-            coils=conditions.coils,
-            acceleration=conditions.acceleration,
-            noise=conditions.noise,
+            conditions=conditions,
             experiment=self.name,
         )
 
 
 def write_csv(experiments: list[Results], path: Path) -> None:
-    rows = (row for results in experiments for method in results.methods for row in results.rows(method))
+    rows = [_columns(row) for results in experiments for method in results.methods for row in results.rows(method)]
     with storage.atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(Row.__dataclass_fields__))
+        writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
-        writer.writerows({column: _cell(value) for column, value in asdict(row).items()} for row in rows)
+        writer.writerows({column: _cell(value) for column, value in row.items()} for row in rows)
+
+
+def _columns(row: Row) -> dict[str, object]:
+    columns: dict[str, object] = {}
+    for name, value in vars(row).items():
+        columns |= value if name == "conditions" else {name: value}
+    return columns
 
 
 _HEADINGS = {"psnr": "PSNR", "ssim": "SSIM", "denoiser_calls": "denoiser calls", "seconds": "seconds"}

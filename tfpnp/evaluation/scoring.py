@@ -81,7 +81,7 @@ def _score_batch(method: Method, controller: Controller, batch: Examples) -> lis
     began = clock()
     solution = solve(method.solver, batch.problem, controller, watch=watch)
     seconds = clock() - began - scoring
-    magnitude = batch.magnitude(solution.image)
+    magnitude = batch.read_out(solution.image)
     curves, similarity = torch.stack(curve, 1).cpu().numpy(), ssim(magnitude, batch.truth, batch.peak).tolist()
     iterations, stride = solution.iterations.tolist(), controller.iterations_per_step
     final = psnr(magnitude, batch.truth, batch.peak).tolist()

@@ -25,6 +25,7 @@ class Evaluation:
     diagnostics: add checks of the denoiser, and of each method's run on the first case, to the report.
     """
 
+    modality: str | None = None
     solver: str = "admm"
     denoiser: str | None = None
     policy: str | None = None

@@ -9,17 +9,18 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from tfpnp.data.augmentation import random_window
 from tfpnp.data.conditions import Conditions
 from tfpnp.data.examples import Examples
 from tfpnp.data.items import Item
 from tfpnp.data.settings import DataSettings
-from tfpnp.data.simulated import random_window
 from tfpnp.errors import reading, require
 from tfpnp.mri.calibration.checks import measure
 from tfpnp.mri.calibration.finishing import Finishing
 from tfpnp.mri.calibration.pipeline import Calibrated, Measured, calibrate
 from tfpnp.mri.framing import Framing
 from tfpnp.mri.io.formats import open_scan
+from tfpnp.mri.undersampling import draw_mask
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.problem import Problem
 from tfpnp.physics.random import complex_noise, noise_for_snr
@@ -73,14 +74,16 @@ class RawItem(Item):
     source: RawVolume
     index: int
 
+    is_measured = True
+
     def actual(self, conditions: Conditions) -> Conditions:
-        conditions = replace(conditions, coils=self.source.scan.coils, noise=0.0)
+        conditions = {**conditions, "coils": self.source.scan.coils, "noise": 0.0}
         if not self.source.undersampled:
             return conditions
         share = float(self.source.read(self.index)[0].mask.float().mean())
-        return replace(conditions, mask="stored", acceleration=share and 1 / share)
+        return {**conditions, "mask": "stored", "acceleration": share and 1 / share}
 
-    def measure(
+    def example(
         self, conditions: Conditions, settings: DataSettings, rng: Generator, *, training: bool
     ) -> Examples | None:
         measured, unit = known = self.source.read(self.index)
@@ -88,12 +91,12 @@ class RawItem(Item):
             return None
         with reading(self.source.scan.path):
             if training and not self.source.undersampled:
-                (whole,) = calibrate(measured, real=conditions.real, cache=True)
+                (whole,) = calibrate(measured, real=conditions["real"], cache=True)
                 return _training_example(whole, conditions, settings, rng)
             if not self.source.undersampled:
                 mask = measured.mask & _draw(conditions, measured.kspace, rng)[0, 0].bool()
                 measured = replace(measured, kspace=measured.kspace * mask, mask=mask)
-            (calibrated,) = calibrate(_with_noise(measured, settings.snr, rng), real=conditions.real, cache=True)
+            (calibrated,) = calibrate(_with_noise(measured, settings.snr, rng), real=conditions["real"], cache=True)
         scale = unit * calibrated.problem.scale.flatten()
         truth = self.source.truth(self.index, known) / scale
         peak = truth.amax((1, 2)) if training else self.source.peak / scale
@@ -109,14 +112,14 @@ def _training_example(whole: Calibrated, conditions: Conditions, settings: DataS
         rows, columns = random_window(root_sum_of_squares(images)[0], settings.crop, rng)
         images, maps = images[..., rows, columns], None if maps is None else maps[..., rows, columns].contiguous()
         acquired = torch.nn.functional.interpolate(acquired, images.shape[2:], mode="nearest-exact")
-    operator = CartesianOperator(acquired * _draw(conditions, images, rng), maps, conditions.real)
+    operator = CartesianOperator(acquired * _draw(conditions, images, rng), maps, conditions["real"])
     noise_std = whole.problem.noise_std * settings.noise_error ** rng.uniform(-1, 1)
     kspace = operator.mask * fft(images)
     if settings.snr is not None:
         added = noise_for_snr(kspace, operator.mask, settings.snr)
         kspace = kspace + added * operator.mask * complex_noise(tuple(kspace.shape), rng)
         noise_std = (noise_std**2 + added**2).sqrt()
-    problem = Problem.normalised(operator, kspace, noise_std, real=conditions.real)
+    problem = Problem.normalised(operator, kspace, noise_std, real=conditions["real"])
     finishing = Finishing(whole.finishing.unmixing, Framing.whole(tuple(images.shape[2:])))
     truth = finishing.magnitude(images) / problem.scale[:, 0]
     return Examples(problem, truth, truth.amax((1, 2)), finishing)
@@ -131,7 +134,7 @@ def _with_noise(measured: Measured, snr: float | None, rng: Generator) -> Measur
 
 def _draw(conditions: Conditions, coil_data: Tensor, rng: Generator) -> Tensor:
     shape = (coil_data.shape[2], coil_data.shape[3])
-    return conditions.draw_mask(shape, rng, calibration=coil_data.shape[1] > 1)
+    return draw_mask(conditions, shape, rng, calibration=coil_data.shape[1] > 1)
 
 
 def _is_full(mask: Tensor) -> bool:

@@ -26,9 +26,9 @@ from tfpnp.mri.calibration.plausibility import require_real
 from tfpnp.mri.io.scan import check_size
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.solvers import Solver
+from tfpnp.tuning.choice import choose_controller
 from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.loop import solve
-from tfpnp.tuning.shipped import choose_controller
 
 Array = np.ndarray | Tensor
 

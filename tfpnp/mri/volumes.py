@@ -21,7 +21,7 @@ from tfpnp.mri.io.masks import read_mask
 from tfpnp.mri.io.scan import Scan
 from tfpnp.mri.io.writers import Volume, files_of, require_free, write_volume
 from tfpnp.mri.reconstruction import SliceResult, reconstruct_slices
-from tfpnp.tuning.shipped import choose_controller
+from tfpnp.tuning.choice import choose_controller
 
 
 @dataclass(frozen=True)

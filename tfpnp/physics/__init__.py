@@ -1,5 +1,14 @@
-"""The measurement model.
+"""Measurement models: operators, and the data terms that solvers see.
 
-Axes: images are complex (batch, map sets, height, width), k-space is (batch, coils, height, width) and centred,
-coil maps are (batch, map sets, coils, height, width). A number per sample has shape (batch, 1, 1, 1).
+Images are (batch, planes, height, width), where planes are map sets, colours or frames. Solvers hold them as complex
+tensors even when they are real. Measurements have the batch first, and any shape after it. A number for each sample
+has shape (batch, 1, 1, 1).
 """
+
+from tfpnp.physics.blur import Blur
+from tfpnp.physics.checks import check_operator
+from tfpnp.physics.holes import Holes
+from tfpnp.physics.operators import Operator
+from tfpnp.physics.problem import Domain, Problem
+
+__all__ = ["Blur", "Domain", "Holes", "Operator", "Problem", "check_operator"]

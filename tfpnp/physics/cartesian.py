@@ -1,14 +1,12 @@
 """Cartesian Fourier sampling, with one coil or many."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from tfpnp.physics.operators import Operator
+from tfpnp.physics.operators import LinearMap, Operator
 from tfpnp.transforms.fourier import fft, ifft
 
 
@@ -18,13 +16,16 @@ class CartesianOperator(Operator):
 
     mask: float zeros and ones, (batch, 1, height, width). Give a line mask length 1 along its fully sampled axis,
         and Aᴴ A needs transforms along the other axis only.
-    maps: (batch, sets, coils, height, width), or None for one uniform coil.
+    maps: (batch, sets, coils, height, width) with a norm of at most 1 at each pixel, or None for one uniform coil.
     real: the image is real, so the adjoint keeps the real part. Images stay complex tensors.
     """
 
     mask: Tensor
     maps: Tensor | None = None
     real: bool = False
+
+    per_sample = ("mask", "maps")
+    normalised = True
 
     def forward(self, image: Tensor) -> Tensor:
         return self.mask * fft(self.expand(image))
@@ -33,7 +34,10 @@ class CartesianOperator(Operator):
         return self.combine(ifft(self.mask * measurements))
 
     def normal(self, image: Tensor) -> Tensor:
-        return _SelfAdjoint.apply(image, self._convolve)
+        return LinearMap.apply(image, self._convolve, self._convolve)
+
+    def first_estimate(self, measurements: Tensor, backprojection: Tensor) -> Tensor:
+        return backprojection
 
     def solve(self, backprojection: Tensor, centre: Tensor, mu: Tensor, *, start: Tensor, steps: int) -> Tensor:
         """As for any operator, but exact for one uniform coil."""
@@ -75,19 +79,6 @@ class CartesianOperator(Operator):
     def _conjugate_maps(self) -> Tensor:
         assert self.maps is not None
         return self.maps.conj().resolve_conj()
-
-
-class _SelfAdjoint(torch.autograd.Function):
-    """The gradient through a self-adjoint linear map is that map again, so no coil image is kept for it."""
-
-    @staticmethod
-    def forward(context: Any, image: Tensor, apply: Callable[[Tensor], Tensor]) -> Tensor:
-        context.map = apply
-        return apply(image)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _SelfAdjoint.apply(gradient, context.map), None
 
 
 def _total(values: Tensor, axis: int) -> Tensor:

@@ -1,16 +1,34 @@
-"""Measurement operators."""
+"""The operator contract."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from tfpnp.transforms.algebra import conjugate_gradients
+from tfpnp.transforms.algebra import conjugate_gradients, dot
+from tfpnp.transforms.probes import random_normal
+
+POWER_ITERATIONS = 20
+ESTIMATE_STEPS = 4
 
 
 class Operator(ABC):
-    """A batch of linear maps A with ‖A‖ ≤ 1. Subclasses are dataclasses whose tensors have the sample axis first."""
+    """A batch of linear maps A of any norm, from images (batch, planes, height, width) to measurements (batch, ...).
+
+    Only `forward` and `adjoint` are needed. They get real images if the adjoint returns real ones, and need not be
+    differentiable. The other methods can be replaced where a closed form is known.
+
+    Attributes:
+        per_sample: For a dataclass, the fields that have the sample axis first; the batch shares all others. Such an
+            operator is split, joined and moved between devices with its batch. One that does not declare this gives
+            the same results, but is always run where it is and on the batch that it came with.
+        normalised: It has ‖A‖ ≤ 1, takes complex64 images and declares `per_sample`, so solvers use it as it is.
+    """
+
+    per_sample: ClassVar[tuple[str, ...] | None] = None
+    normalised: ClassVar[bool] = False
 
     @abstractmethod
     def forward(self, image: Tensor) -> Tensor:
@@ -25,7 +43,7 @@ class Operator(ABC):
         return self.adjoint(self.forward(image))
 
     def support(self, image: Tensor) -> Tensor:
-        """Shaped like the image: true at the pixels that A can see."""
+        """Shaped like the image: false where the image is known to be empty."""
         return torch.ones_like(image, dtype=torch.bool)
 
     def solve(self, backprojection: Tensor, centre: Tensor, mu: Tensor, *, start: Tensor, steps: int) -> Tensor:
@@ -33,15 +51,48 @@ class Operator(ABC):
         residual = backprojection - self.normal(start) + mu * (centre - start)
         return start + conjugate_gradients(lambda x: self.normal(x).addcmul(mu, x), residual, steps)
 
+    def first_estimate(self, measurements: Tensor, backprojection: Tensor) -> Tensor:
+        """Where solvers start, at about the image's scale: a few steps of conjugate gradients on ‖y − A x‖²."""
+        return conjugate_gradients(self.normal, backprojection, ESTIMATE_STEPS)
 
-@dataclass(frozen=True)
-class DenseOperator(Operator):
-    """Complex (batch, measurements, pixels) matrices, for images of (batch, 1, 1, pixels)."""
+    def norm(self, image: Tensor) -> Tensor:
+        """(batch, 1, 1, 1): ‖A‖ on images of this shape and type, by power iteration."""
+        # Most instruments pass a constant best, so starting with one saves iterations.
+        vector = 1 + probe_like(image)
+        for _ in range(POWER_ITERATIONS):
+            vector = self.normal(vector / _length(vector).clamp_min(1e-30))
+        return _length(vector).sqrt()
 
-    matrix: Tensor
 
-    def forward(self, image: Tensor) -> Tensor:
-        return image @ self.matrix.mT[:, None]
+def probe_like(values: Tensor, seed: int = 0) -> Tensor:
+    """Standard normal noise of this shape and type. It is the same for each sample, and on any device."""
+    counters = torch.tensor([2 * seed, 2 * seed + 1], device=values.device)
+    real, imaginary = random_normal(values.shape[1:], counters)
+    probe = torch.complex(real, imaginary) if values.is_complex() else real
+    return probe.to(values.dtype).expand(values.shape).contiguous()
 
-    def adjoint(self, measurements: Tensor) -> Tensor:
-        return (measurements.conj() @ self.matrix[:, None]).conj().resolve_conj()
+
+def reached(operator: Operator, image: Tensor) -> Tensor:
+    """Shaped like the measurements: false at those that are zero for any image, such as the gaps of a mask."""
+    return operator.forward(probe_like(image)) != 0
+
+
+class LinearMap(torch.autograd.Function):
+    """The gradient through a linear map is its adjoint, so the map keeps nothing for it and need not be torch's."""
+
+    @staticmethod
+    def forward(
+        context: Any, values: Tensor, apply: Callable[[Tensor], Tensor], adjoint: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        context.maps = (adjoint, apply)
+        return apply(values)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return LinearMap.apply(gradient, *context.maps), None, None
+
+
+def _length(image: Tensor) -> Tensor:
+    """Squares of very small or large values would leave the range of float32."""
+    peak = image.abs().amax((1, 2, 3), keepdim=True).clamp_min(1e-30)
+    return peak * dot(image / peak, image / peak).sqrt()

@@ -2,23 +2,45 @@
 
 import math
 from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
+from tfpnp.errors import require
+from tfpnp.physics.adapters import as_operator, normalise
 from tfpnp.physics.operators import Operator
+from tfpnp.transforms.algebra import for_each_sample, to_single
 
 LOWEST_NOISE = 1e-3
 
 
+class Domain(StrEnum):
+    """The values that an image can take. `positive` includes zero, and `unit` is [0, 1] in the user's units."""
+
+    complex = "complex"
+    real = "real"
+    positive = "positive"
+    unit = "unit"
+
+    @classmethod
+    def named(cls, name: str) -> "Domain":
+        require(name in list(cls), f"unknown domain {name!r}; choose from: {', '.join(cls)}")
+        return cls(name)
+
+
 @dataclass(frozen=True)
 class Problem:
-    """y = A x + noise, divided by a scale that brings the image's peak near 1. Build one with `normalised`.
+    """The data term ½ ‖y − A x‖², scaled so that ‖A‖ ≤ 1 and the image's peak is near 1. Build one with `normalised`.
 
-    backprojection: Aᴴ y.
-    noise_std: of each of the real and imaginary parts of a measurement, (batch, 1, 1, 1).
-    scale: multiply an image by this to return to the input's units, (batch, 1, 1, 1).
-    real: the image is real and not negative.
+    For another data term, override `gradient`, `data_step` and `curvature`, and set `least_squares` to False.
+
+    Attributes:
+        backprojection: Aᴴ y.
+        noise_std: Of a measurement, or of each of its real and imaginary parts: (batch, 1, 1, 1).
+        scale: Multiply an image by this to return to the input's units: (batch, 1, 1, 1).
+        estimate: The operator's first estimate, unless that is Aᴴ y.
     """
 
     operator: Operator
@@ -26,21 +48,47 @@ class Problem:
     backprojection: Tensor
     noise_std: Tensor
     scale: Tensor
-    real: bool = False
+    domain: Domain = Domain.complex
+    estimate: Tensor | None = None
+
+    least_squares: ClassVar[bool] = True
 
     @classmethod
     def normalised(
-        cls, operator: Operator, measurements: Tensor, noise_std: Tensor | float, *, real: bool = False
-    ) -> "Problem":
-        """The scale is the 99.5th percentile of |Aᴴ y|, which a few bright pixels do not move."""
+        cls,
+        operator: Any,
+        measurements: Tensor,
+        noise_std: Tensor | float,
+        *,
+        real: bool = False,
+        domain: str | None = None,
+    ) -> Self:
+        """The scale is the 99.5th percentile of the first estimate, which a few bright pixels do not move.
+
+        Args:
+            operator: An `Operator`, a pair (forward, adjoint) of functions, or a linear DeepInverse physics.
+            measurements: A batch, in any units.
+            noise_std: In those units: one number, or one for each sample.
+            real: Short for `domain="positive"`.
+            domain: A `Domain`; by default complex.
+        """
+        domain = Domain.named(domain or ("positive" if real else "complex"))
+        operator, gain = normalise(as_operator(operator), measurements, real=domain is not Domain.complex)
+        measurements = to_single(measurements * for_each_sample(gain, measurements))
+        noise = gain * torch.as_tensor(noise_std, dtype=gain.dtype, device=gain.device).reshape(-1, 1, 1, 1)
         backprojection = operator.adjoint(measurements)
-        magnitudes = backprojection.abs().flatten(1)
-        brightest = magnitudes.topk(math.ceil(0.005 * magnitudes.shape[1]), sorted=False).values
-        scale = torch.maximum(brightest.amin(1), 0.1 * brightest.amax(1))
-        scale = torch.where(scale > 0, scale, 1).view(-1, 1, 1, 1)
-        noise = torch.as_tensor(noise_std, dtype=scale.dtype, device=scale.device).view(-1, 1, 1, 1)
-        gain = 1 / scale
-        return cls(operator, measurements * gain, backprojection * gain, noise * gain, scale, real)
+        estimate = operator.first_estimate(measurements, backprojection)
+        scale = _robust_peak(estimate)
+        shrink = 1 / scale
+        return cls(
+            operator=operator,
+            measurements=measurements * for_each_sample(shrink, measurements),
+            backprojection=backprojection * shrink,
+            noise_std=noise * shrink,
+            scale=scale,
+            domain=domain,
+            estimate=None if estimate is backprojection else estimate * shrink,
+        )
 
     def __len__(self) -> int:
         return len(self.scale)
@@ -50,9 +98,9 @@ class Problem:
         return self.scale.device
 
     @property
-    def working_noise(self) -> Tensor:
-        """The noise level that solvers and policies go by: no model of a scan is exact to better than LOWEST_NOISE."""
-        return self.noise_std.clamp_min(LOWEST_NOISE)
+    def real(self) -> bool:
+        """Whether the image has no imaginary part."""
+        return self.domain is not Domain.complex
 
     @property
     def components(self) -> int:
@@ -60,22 +108,46 @@ class Problem:
         return 1 if self.real else 2
 
     @property
+    def working_noise(self) -> Tensor:
+        """The noise level that solvers and policies go by: no model is exact to better than LOWEST_NOISE."""
+        return self.noise_std.clamp_min(LOWEST_NOISE)
+
+    @property
     def zero_filled(self) -> Tensor:
-        return self.constrain(self.backprojection)
+        """Where solvers start: the first estimate, within the domain. For MRI it is the zero-filled image."""
+        return self.constrain(self.backprojection if self.estimate is None else self.estimate)
 
     @property
     def support(self) -> Tensor:
-        """Shaped like the image: true at the pixels that the operator can see."""
+        """Shaped like the image: false where it is known to be empty."""
         return self.operator.support(self.backprojection)
 
     def gradient(self, image: Tensor) -> Tensor:
-        """Aᴴ (A x − y)."""
+        """Of the data term: Aᴴ (A x − y)."""
         return self.operator.normal(image) - self.backprojection
+
+    def curvature(self, direction: Tensor) -> Tensor:
+        """The data term's Hessian applied to an image: Aᴴ A v."""
+        return self.operator.normal(direction)
 
     def data_step(self, centre: Tensor, mu: Tensor, *, start: Tensor, steps: int) -> Tensor:
         """argmin ‖y − A x‖² + μ ‖x − centre‖². Where that takes iterations, `steps` of them run from `start`."""
         return self.operator.solve(self.backprojection, centre, mu, start=start, steps=steps)
 
     def constrain(self, image: Tensor) -> Tensor:
-        """The nearest image that is real and not negative, if the problem says so."""
-        return image.real.clamp_min(0).to(image.dtype) if self.real else image
+        """The nearest image in the domain."""
+        if self.domain is Domain.complex:
+            return image
+        values = image.real
+        if self.domain is not Domain.real:
+            values = values.clamp_min(0)
+        if self.domain is Domain.unit:
+            values = values.minimum(1 / self.scale)
+        return values.to(image.dtype)
+
+
+def _robust_peak(image: Tensor) -> Tensor:
+    magnitudes = image.abs().flatten(1)
+    brightest = magnitudes.topk(math.ceil(0.005 * magnitudes.shape[1]), sorted=False).values
+    peak = torch.maximum(brightest.amin(1), 0.1 * brightest.amax(1))
+    return torch.where(peak > 0, peak, 1).view(-1, 1, 1, 1)

@@ -20,7 +20,15 @@ def complex_noise(shape: tuple[int, ...], rng: Generator) -> Tensor:
     return torch.view_as_complex(torch.from_numpy(rng.standard_normal((*shape, 2), dtype=np.float32)))
 
 
-def noise_for_snr(kspace: Tensor, mask: Tensor, snr: float) -> float:
-    """The deviation of each component of noise that lies `snr` dB under the mean power of the sampled k-space."""
-    sampled = kspace[mask.expand(kspace.shape) > 0]
-    return float(power(sampled).mean() / 2 * 10 ** (-snr / 10)) ** 0.5
+def white_noise(like: Tensor, rng: Generator) -> Tensor:
+    """Gaussian noise of this shape, real or complex as the tensor is, with a deviation of 1 in each part."""
+    if like.is_complex():
+        return complex_noise(tuple(like.shape), rng)
+    return torch.from_numpy(rng.standard_normal(like.shape, dtype=np.float32))
+
+
+def noise_for_snr(measurements: Tensor, mask: Tensor, snr: float) -> float:
+    """The deviation of each component of noise that lies `snr` dB under the mean power of the samples taken."""
+    sampled = measurements[mask.expand(measurements.shape) > 0]
+    parts = 2 if measurements.is_complex() else 1
+    return float(power(sampled).mean() / parts * 10 ** (-snr / 10)) ** 0.5

@@ -27,12 +27,9 @@ class AdmmState:
 class PlainAdmm(Solver[AdmmState]):
     """The iteration that every ADMM here shares; subclasses choose its penalty μ and its map f.
 
-        x ← argmin ‖y − A x‖² + μ ‖x − (v − u)‖²
-        v ← f(x + u)
-        u ← u + x − v
-
-    Three further parameters act if a subclass declares them. Before the iteration, v gains `momentum` times its last
-    change and u is multiplied by `dual_weight`. After the first line, x is replaced by v + `relaxation` (x − v).
+    x ← argmin ‖y − A x‖² + μ ‖x − (v − u)‖²
+    v ← f(x + u)
+    u ← u + x − v
     """
 
     observed = ("residual", "dual", "change")
@@ -48,17 +45,16 @@ class PlainAdmm(Solver[AdmmState]):
 
     def fit(self, problem: Problem, state: AdmmState, parameters: Parameters) -> tuple[Tensor, Tensor]:
         """x, and x + u."""
-        ahead = state.denoised + getattr(parameters, "momentum", 0.0) * state.change
-        dual = getattr(parameters, "dual_weight", 1.0) * state.dual
         # At a fixed point x = v, so v is the warm start.
-        fitted = problem.data_step(ahead - dual, self.penalty(problem, parameters), start=ahead, steps=self.cg_steps)
-        return fitted, blend(ahead, fitted, getattr(parameters, "relaxation", 1.0)) + dual
+        penalty = self.penalty(problem, parameters)
+        fitted = problem.data_step(state.denoised - state.dual, penalty, start=state.denoised, steps=self.cg_steps)
+        return fitted, fitted + state.dual
 
     def penalty(self, problem: Problem, parameters: Parameters) -> Tensor:
         return parameters.mu
 
     def prox(self, problem: Problem, image: Tensor, state: AdmmState, parameters: Parameters) -> Tensor:
-        return self.denoise(problem, image, parameters.eta * getattr(parameters, "colour", 1.0))
+        return self.denoise(problem, image, parameters.eta)
 
     def image(self, state: AdmmState) -> Tensor:
         return state.denoised
@@ -67,12 +63,15 @@ class PlainAdmm(Solver[AdmmState]):
 class Admm(PlainAdmm):
     """PnP-ADMM (Venkatakrishnan, Bouman and Wohlberg 2013) with μ and η untied (Wei et al. 2020).
 
-    η is the standard deviation that the denoiser is told, and `colour` multiplies it in each Haar subband.
+    η is the standard deviation that the denoiser is told, and `colour` multiplies it in each Haar subband. Before the
+    iteration, v gains `momentum` times its last change and u is multiplied by `dual_weight`. After the data step, x is
+    replaced by v + `relaxation` (x − v).
 
     flips: the denoiser sees the image another way up at each iteration, which averages out some of a network's errors.
     """
 
     name = "admm"
+    option_names = ("cg_steps", "flips")
     flips = False
     parameters = (
         MU,
@@ -83,10 +82,17 @@ class Admm(PlainAdmm):
         Parameter("colour", 0.25, 4.0, default=1.0, size=HAAR.subbands, further=True),
     )
 
+    def fit(self, problem: Problem, state: AdmmState, parameters: Parameters) -> tuple[Tensor, Tensor]:
+        ahead = state.denoised + parameters.momentum * state.change
+        dual = parameters.dual_weight * state.dual
+        fitted = problem.data_step(ahead - dual, self.penalty(problem, parameters), start=ahead, steps=self.cg_steps)
+        return fitted, blend(ahead, fitted, parameters.relaxation) + dual
+
     def prox(self, problem: Problem, image: Tensor, state: AdmmState, parameters: Parameters) -> Tensor:
+        noise_std = parameters.eta * parameters.colour
         if not self.flips:
-            return super().prox(problem, image, state, parameters)
-        return _flip(super().prox(problem, _flip(image, state.count), state, parameters), state.count)
+            return self.denoise(problem, image, noise_std)
+        return _flip(self.denoise(problem, _flip(image, state.count), noise_std), state.count)
 
 
 class TiedAdmm(PlainAdmm):

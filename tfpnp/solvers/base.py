@@ -1,10 +1,11 @@
 """The solver contract."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Generic, TypeVar
+from types import MappingProxyType, SimpleNamespace
+from typing import Any, Generic, Self, TypeVar
 
 from torch import Tensor
 
@@ -49,12 +50,18 @@ class Solver(ABC, Generic[State]):
 
     The state is a dataclass of tensors with the sample axis first. Nothing here may wait for the device.
 
-    name: recorded in policies.
-    parameters: what a controller may choose. searched: those that baselines tune, if not all but the further ones.
-    observed: attributes of the state, shaped like the image, that a policy sees beside the image.
-    observed_values: attributes of the state that hold a few positive numbers, and how many, which it sees too.
-    iterations: how many run when nothing decides to stop. denoiser_calls, cg_steps: in one iteration.
-    single_coil: it cannot take several coils.
+    Attributes:
+        name: Recorded in policies. A subclass that sets none is named after itself.
+        parameters: What a controller may choose.
+        searched: The parameters that baselines tune, if not all but the further ones.
+        observed: Attributes of the state, shaped like the image, that a policy sees beside the image.
+        observed_values: Attributes of the state that hold a few positive numbers, and how many. A policy sees them too.
+        option_names: Attributes that change the iteration but stay fixed during it. A policy stores their values.
+        iterations: How many run when nothing decides to stop.
+        denoiser_calls: In one iteration.
+        cg_steps: Of each data step that has no closed form.
+        needs_least_squares: It uses the operator itself, so it cannot take another data term.
+        needs_conditions: Values that a modality's conditions must have, such as one coil. Mixes are narrowed to them.
     """
 
     name: str
@@ -62,14 +69,42 @@ class Solver(ABC, Generic[State]):
     searched: tuple[str, ...] | None = None
     observed: tuple[str, ...] = ()
     observed_values: tuple[tuple[str, int], ...] = ()
+    option_names: tuple[str, ...] = ("cg_steps",)
     iterations = 30
     denoiser_calls = 1
     cg_steps = 6
-    single_coil = False
+    needs_least_squares = False
+    needs_conditions: Mapping[str, Any] = MappingProxyType({})
 
-    def __init__(self, denoiser: Denoiser, *, cg_steps: int | None = None) -> None:
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.name = vars(cls).get("name", cls.__name__)
+
+    def __init__(self, denoiser: Denoiser, **options: Any) -> None:
         self.denoiser = denoiser
-        self.cg_steps = cg_steps or self.cg_steps
+        self._set(options)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.option_names}
+
+    def changed(self, *, denoiser: Denoiser | None = None, **options: Any) -> Self:
+        """A copy with another denoiser or other options. The library never changes a solver in place."""
+        solver = copy.copy(self)
+        solver.denoiser = denoiser or self.denoiser
+        solver._set(options)
+        return solver
+
+    def _set(self, options: Mapping[str, Any]) -> None:
+        for name, value in options.items():
+            known = name in self.option_names
+            require(known, f"solver {self.name} has no option {name!r}; it has: {', '.join(self.option_names)}")
+            setattr(self, name, value)
+
+    def check(self, problem: Problem) -> None:
+        """Raise InputError, with the reason, if this solver cannot take the problem."""
+        suits = problem.least_squares or not self.needs_least_squares
+        require(suits, f"solver {self.name} needs a least-squares data term, but got {type(problem).__name__}")
 
     @abstractmethod
     def start(self, problem: Problem) -> State: ...

@@ -57,11 +57,14 @@ class L1Fista(Fista):
     name = "l1_fista"
     iterations = 100
     denoiser_calls = 0
+    option_names = ("cg_steps", "shifts")
     shifts = True
     parameters = (WEIGHT, replace(Fista.parameters[0], further=True))
 
     def prox(self, problem: Problem, image: Tensor, state: Iterate, parameters: Parameters) -> Tensor:
-        shift = state.count.long() * self.shifts
+        if not self.shifts:
+            return problem.constrain(l1_prox(image, parameters.step * parameters.weight))
+        shift = state.count.long()
         shrunk = l1_prox(_roll(image, 5 * shift, 3 * shift + shift // 16), parameters.step * parameters.weight)
         return problem.constrain(_roll(shrunk, -5 * shift, -3 * shift - shift // 16))
 

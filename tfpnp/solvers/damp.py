@@ -9,7 +9,7 @@ from tfpnp.denoisers import Noise
 from tfpnp.physics.problem import Problem
 from tfpnp.solvers.base import Parameter, Parameters, Solver
 from tfpnp.solvers.divergence import denoiser_divergences
-from tfpnp.transforms.algebra import dot
+from tfpnp.transforms.algebra import dot, for_each_sample
 from tfpnp.transforms.subbands import PIXELS, Subbands
 
 
@@ -25,7 +25,7 @@ class DampState:
 
 
 class Damp(Solver[DampState]):
-    """D-AMP (Metzler, Maleki and Baraniuk 2016) for the operator `gain` × A, which has M measurements:
+    """D-AMP (Metzler, Maleki and Baraniuk 2016) for the operator `gain` × A, which measures M real numbers:
 
         r ← x + gain² Aᴴ z
         x ← f(r; η × the root mean square of gain × z)
@@ -37,6 +37,7 @@ class Damp(Solver[DampState]):
 
     name = "damp"
     denoiser_calls = 2
+    needs_least_squares = True
     parameters = (Parameter("gain", 0.5, 4.0, default=1.0), Parameter("eta", 0.2, 5.0, default=0.8))
     observed = ("removed", "change")
 
@@ -45,16 +46,18 @@ class Damp(Solver[DampState]):
         return DampState(problem.zero_filled, problem.measurements, zeros, zeros, torch.zeros_like(problem.scale))
 
     def step(self, problem: Problem, state: DampState, parameters: Parameters) -> DampState:
-        measured = (problem.measurements != 0).sum((1, 2, 3), keepdim=True).clamp_min(1)
+        parts = 2 if problem.measurements.is_complex() else 1
+        measured = parts * (problem.measurements != 0).flatten(1).sum(1).clamp_min(1).view(-1, 1, 1, 1)
         last = state.image * (state.count > 0)  # The iteration starts from zero.
         noisy = last + parameters.gain**2 * problem.operator.adjoint(state.residual)
-        std = parameters.gain * (dot(state.residual, state.residual) / (2 * measured) + 1e-20).sqrt()
+        std = parameters.gain * (dot(state.residual, state.residual).view_as(measured) / measured + 1e-20).sqrt()
         noise = Noise(parameters.eta * std, PIXELS)
         image = self.denoise(problem, noisy, noise)
         support = Subbands.of(PIXELS, image).support(problem.support)
         slope = denoiser_divergences(self.denoiser, problem, noisy, image, noise, support=support, count=state.count)
-        onsager = slope * support.sum((1, 2, 3), keepdim=True) * problem.components / (2 * measured)
-        residual = problem.measurements - problem.operator.forward(image) + onsager * state.residual
+        onsager = slope * support.sum((1, 2, 3), keepdim=True) * problem.components / measured
+        correction = for_each_sample(onsager, state.residual) * state.residual
+        residual = problem.measurements - problem.operator.forward(image) + correction
         return DampState(image, residual, noisy - image, image - state.image, state.count + 1)
 
     def image(self, state: DampState) -> Tensor:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from tfpnp.denoisers import LearnedDenoiser, Noise
+from tfpnp.denoisers import Noise
 from tfpnp.physics.problem import Problem
 from tfpnp.solvers.base import Parameter, Parameters, Solver
 from tfpnp.solvers.divergence import Probing, denoiser_divergences, divergences
@@ -79,6 +79,7 @@ class Dgec(Solver[GecState]):
     first_excess = 1.5
     cg_steps = 10
     denoiser_calls = 2
+    needs_least_squares = True
     parameters: tuple[Parameter, ...] = (
         Parameter("mu", 0.05, 20.0, default=1.0),
         Parameter("eta", 0.3, 3.3, default=1.0),
@@ -123,7 +124,8 @@ class Dgec(Solver[GecState]):
         given = _extrinsic(given, fitted, slope, basis)
 
         noisy = basis.synthesise(given.mean)
-        inflation = 1 + isinstance(self.denoiser, LearnedDenoiser) * self.first_excess * EXCESS_KEPT**state.count
+        excess = self.first_excess if self.denoiser.keeps_aliasing else 0.0
+        inflation = 1 + excess * EXCESS_KEPT**state.count
         given = replace(given, variance=given.variance * (inflation * parameters.eta) ** 2)
         for remaining in reversed(range(self.em_steps + 1)):
             noise = Noise((given.variance / problem.components).sqrt(), self.wavelet)

@@ -28,6 +28,7 @@ class Pds(Solver[PdsState]):
 
     name = "pds"
     iterations = 50
+    needs_least_squares = True
     parameters = (Parameter("step", 0.05, 500.0, default=0.33, noise_power=-0.7), strength(0.18, 0.3))
     observed = ("pull", "change")
 

@@ -1,6 +1,7 @@
 """Variable-density approximate message passing, for one coil or many, with thresholds or a denoiser."""
 
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from tfpnp.denoisers import Denoiser, Noise
 from tfpnp.denoisers.thresholding import DAUBECHIES, soft_threshold
-from tfpnp.errors import InputError, require
+from tfpnp.errors import require
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.density import estimate_probabilities
 from tfpnp.physics.problem import Problem
@@ -21,6 +22,7 @@ from tfpnp.transforms.fourier import fft
 from tfpnp.transforms.subbands import Subbands
 from tfpnp.transforms.wavelets import HAAR
 
+ONE_COIL = MappingProxyType({"coils": 1})
 SETTLED = 1e-3
 SHIFTS = ((1, 2), (2, 7), (7, 5))
 
@@ -63,6 +65,7 @@ class PVdamp(Solver[VdampState]):
     denoiser_calls = 0
     wavelet = DAUBECHIES
     fits_gain = False
+    needs_least_squares = True
     parameters: tuple[Parameter, ...] = (
         Parameter("eta", 0.3, 3.3, default=1.0),
         Parameter("damping", 0.1, 1.0, default=0.75),
@@ -70,11 +73,19 @@ class PVdamp(Solver[VdampState]):
     observed = ("change",)
     observed_values = (("error", 1),)
 
-    def __init__(self, denoiser: Denoiser, *, probabilities: Any = None, cg_steps: int | None = None) -> None:
-        super().__init__(denoiser, cg_steps=cg_steps)
+    def __init__(self, denoiser: Denoiser, *, probabilities: Any = None, **options: Any) -> None:
+        super().__init__(denoiser, **options)
         self.probabilities = None if probabilities is None else torch.as_tensor(probabilities, dtype=torch.float32)
         if self.probabilities is not None:
             require(((self.probabilities >= 0) & (self.probabilities <= 1)).all(), "probabilities must be in [0, 1]")
+
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        cartesian = isinstance(problem.operator, CartesianOperator)
+        require(cartesian, f"solver {self.name} needs Cartesian MRI, since it predicts its error from the mask")
+        coils = problem.measurements.shape[1]
+        suits = self.needs_conditions.get("coils", coils) == coils
+        require(suits, f"solver {self.name} takes one coil, but the data have {coils}")
 
     def start(self, problem: Problem) -> VdampState:
         basis, zero = Subbands.of(self.wavelet, problem.backprojection), torch.zeros_like(problem.scale)
@@ -140,8 +151,7 @@ class PVdamp(Solver[VdampState]):
         return state.done
 
     def _operator(self, problem: Problem) -> CartesianOperator:
-        if not isinstance(problem.operator, CartesianOperator):
-            raise InputError(f"solver {self.name} needs Cartesian MRI")
+        assert isinstance(problem.operator, CartesianOperator)
         return replace(problem.operator, real=False)
 
 
@@ -150,7 +160,7 @@ class Vdamp(PVdamp):
 
     name = "vdamp"
     iterations = 30
-    single_coil = True
+    needs_conditions = ONE_COIL
     fits_gain = True
     parameters = (PVdamp.parameters[0], replace(PVdamp.parameters[1], default=1.0))
 
@@ -190,7 +200,7 @@ class DVdamp(PdVdamp):
 
     name = "d_vdamp"
     iterations = 10
-    single_coil = True
+    needs_conditions = ONE_COIL
     fits_gain = True
     parameters = Vdamp.parameters
 

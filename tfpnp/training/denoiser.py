@@ -1,7 +1,6 @@
 """Training a denoising network on noisy crops."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +10,16 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 
+from tfpnp.data.augmentation import fit
 from tfpnp.data.dataset import Dataset, training_sets
-from tfpnp.data.simulated import ImageItem, fit
+from tfpnp.data.items import ImageItem
 from tfpnp.denoisers import Noise, load_denoiser
 from tfpnp.denoisers.learned import FILE_NAME, LearnedDenoiser
 from tfpnp.denoisers.networks import Network, make_network
 from tfpnp.errors import InputError
 from tfpnp.hardware import choose_device
 from tfpnp.physics.random import complex_noise
-from tfpnp.training.run import Trainer, run
+from tfpnp.training.run import Trainer, exclusive, run
 from tfpnp.training.settings import DenoiserTraining
 from tfpnp.training.trainable import TrainableDenoiser
 from tfpnp.transforms.algebra import power
@@ -28,15 +28,19 @@ from tfpnp.transforms.wavelets import HAAR
 
 def train_denoiser(settings: DenoiserTraining, folder: Path) -> float:
     """Write the best weights to the folder, and return their validation PSNR."""
-    return run(DenoiserTrainer(settings), settings, folder)
+    with exclusive(folder):
+        data, validation = training_sets(settings.data, modality=settings.modality)
+        return run(DenoiserTrainer(settings, data, validation), settings, folder)
 
 
 class DenoiserTrainer(Trainer):
     """Minimises each image's log squared error."""
 
-    def __init__(self, settings: DenoiserTraining) -> None:
-        self.settings, self.device, self._passes = settings, choose_device(settings.device), 0
-        self.data, validation = training_sets(settings.data)
+    def __init__(self, settings: DenoiserTraining, data: Dataset, validation: Dataset) -> None:
+        self.settings = settings
+        self.device = choose_device(settings.device)
+        self.data = data
+        self._passes = 0
         self.validation = self._batch(validation, settings.validation_cases, np.random.default_rng(0))
         torch.manual_seed(settings.seed)
         network = _first_network(settings)
@@ -69,9 +73,11 @@ class DenoiserTrainer(Trainer):
 
     def _batch(self, data: Dataset, count: int, rng: Generator) -> list[Tensor]:
         """Clean crops, noisy crops, the noise's deviation in each subband, and white noise for a side channel."""
-        real = rng.random(count) < data.settings.real_share
-        clean = torch.stack([_clean_crop(data, is_real, rng) for is_real in real])[:, None]
-        level = rng.uniform(math.log(data.settings.noise[0]), math.log(data.settings.noise[1]), (count, 1))
+        crops = [_clean_crop(data, rng) for _ in range(count)]
+        real = np.array([not crop.is_complex() for crop in crops])
+        clean = torch.stack([crop.to(torch.complex64) for crop in crops])[:, None]
+        lowest, highest = np.log(data.modality.settings.noise)
+        level = rng.uniform(lowest, highest, (count, 1))
         tilt = rng.normal(0, 0.6, (count, 1)) * np.linspace(-1.5, 0.5, HAAR.subbands)
         colour = (tilt + rng.normal(0, 0.3, tilt.shape)) * (rng.random((count, 1)) < 0.5)
         noise_std = torch.from_numpy(np.exp(level + colour)).float()[..., None, None]
@@ -92,14 +98,15 @@ def _first_network(settings: DenoiserTraining) -> Network:
     return LearnedDenoiser(denoiser.architecture | {"side_channel": side_channel}, denoiser.weights).network()
 
 
-def _clean_crop(data: Dataset, real: bool, rng: Generator) -> Tensor:
+def _clean_crop(data: Dataset, rng: Generator) -> Tensor:
+    """An image as the modality's instrument would see it."""
     item = data.items[int(rng.integers(len(data.items)))]
     if not isinstance(item, ImageItem):
         raise InputError(f"a denoiser is trained on images, but {item.volume} is a raw scan")
-    if data.settings.truncation == 1:  # Truncation varies the scale by itself.
-        item = replace(item, image=fit(item.image, math.ceil(max(item.image.shape) * rng.uniform(0.5, 1))))
-    crop = item.imaged(real, data.settings, rng, training=True)
-    return crop.abs().to(torch.complex64) if real else crop
+    image = item.image
+    if data.modality.settings.truncation == 1:  # Truncation varies the scale by itself.
+        image = fit(image, math.ceil(max(image.shape) * rng.uniform(0.5, 1)))
+    return data.modality.image(image, data.mix.random(rng), rng, training=True)
 
 
 def _psnr(image: Tensor, clean: Tensor) -> Tensor:

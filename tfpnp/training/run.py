@@ -5,13 +5,14 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import torch
+from filelock import FileLock, Timeout
 from numpy.random import Generator
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -19,7 +20,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from tfpnp import ranks
-from tfpnp.errors import require
+from tfpnp.errors import InputError, require
 from tfpnp.training.checkpoints import Checkpoint, Position
 from tfpnp.training.optimisation import learning_rate_factor
 from tfpnp.training.settings import RunSettings
@@ -53,6 +54,21 @@ class Trainer(ABC):
 
     @abstractmethod
     def save_best(self, folder: Path) -> None: ...
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Refuse a second training in a folder while one is running there. The lock ends with its process."""
+    if not ranks.is_first():
+        yield
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another training is running in {folder}; use another folder") from None
+    with lock:
+        yield
 
 
 def run(trainer: Trainer, settings: RunSettings, folder: Path) -> float:

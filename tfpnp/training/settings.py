@@ -32,6 +32,7 @@ class DenoiserTraining(RunSettings):
 
     steps: int = 2500
     validate_every: int = 250
+    modality: str = "mri"
     denoiser: str | None = None
     network: str = "unet"
     side_channel: bool = False

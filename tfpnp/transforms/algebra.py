@@ -7,9 +7,21 @@ from torch import Tensor
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
-    """Re⟨a, b⟩ of each sample of two complex batches, with all axes kept."""
+    """Re⟨a, b⟩ of each sample of two batches, both real or both complex, with all axes kept."""
+    if not a.is_complex():
+        return for_each_sample((a * b).flatten(1).sum(1), a)
     products = torch.view_as_real(a.resolve_conj()) * torch.view_as_real(b.resolve_conj())
-    return products.flatten(1).sum(1).view(-1, *[1] * (a.ndim - 1))
+    return for_each_sample(products.flatten(1).sum(1), a)
+
+
+def for_each_sample(numbers: Tensor, batch: Tensor) -> Tensor:
+    """One number for each sample, shaped to multiply a batch of any rank."""
+    return numbers.reshape(-1, *[1] * (batch.ndim - 1))
+
+
+def to_single(values: Tensor) -> Tensor:
+    """As float32 or complex64."""
+    return values.to(torch.complex64 if values.is_complex() else torch.float32)
 
 
 def power(values: Tensor) -> Tensor:

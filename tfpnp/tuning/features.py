@@ -25,7 +25,7 @@ def describe_operator(problem: Problem) -> Tensor:
     squared eigenvalue to that, which is 1 for one coil and falls as coils tell more aliased pixels apart.
     """
     probe = _probe(problem.backprojection.shape[1:], problem.device)
-    response = problem.operator.normal(probe.expand_as(problem.backprojection))
+    response = problem.curvature(probe.expand_as(problem.backprojection))
 
     def inner(a: list[Tensor], b: list[Tensor]) -> Tensor:
         return torch.stack([(x.conj() * y).real.sum((1, 2, 3)) for x, y in zip(a, b, strict=True)], 1)
@@ -37,10 +37,16 @@ def describe_operator(problem: Problem) -> Tensor:
 
 
 def expected_energy(problem: Problem, encoding: Tensor) -> Tensor:
-    """(batch,) ‖x‖²: the energy of Aᴴ y in each subband, over the share of that energy which Aᴴ A lets through."""
+    """(batch,) ‖x‖²: the energy of Aᴴ y in each subband, over the share of that energy which Aᴴ A lets through.
+
+    The first estimate's energy counts if it is more, as it is when a few large eigenvalues dwarf the rest.
+    """
     mean, ratio = encoding.chunk(2, 1)
     energies = torch.stack([power(band).sum((1, 2, 3)) for band in HAAR.analyse(problem.backprojection)], 1)
-    return (energies / (mean * ratio).clamp(0.01, 1)).sum(1)
+    expected = (energies / (mean * ratio).clamp(0.01, 1)).sum(1)
+    if problem.estimate is None:
+        return expected
+    return expected.maximum(power(problem.estimate).sum((1, 2, 3)))
 
 
 @lru_cache(maxsize=8)

@@ -50,7 +50,8 @@ def solve(
         if len(keep) < len(progress):
             progress = batches.take(progress, keep)
             choices = {name: values[keep] for name, values in choices.items()}
-        progress = advance(solver, progress, choices, stride)
+        length = min(stride, controller.max_iterations - iteration)
+        progress = advance(solver, progress, choices, length)
         running = progress.position
         result.image[running] = solver.image(progress.state)
         result.iterations[running], result.diverged[running] = progress.iterations, progress.diverged
@@ -58,7 +59,7 @@ def solve(
             if name not in result.parameters:
                 shape = (len(problem), controller.max_iterations, values.shape[2])
                 result.parameters[name] = values.new_full(shape, torch.nan)
-            result.parameters[name][running, iteration : iteration + stride] = values
+            result.parameters[name][running, iteration : iteration + length] = values[:, :length]
         if watch:
             watch(result.image)
     failed = blown_up(first, result.image, NO_RESULT)

@@ -1,7 +1,8 @@
 """A learned policy as a controller, and its file."""
 
+import copy
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
@@ -9,12 +10,12 @@ from torch import Tensor
 
 from tfpnp import storage
 from tfpnp.denoisers import Denoiser, LearnedDenoiser
-from tfpnp.errors import reading, require
-from tfpnp.solvers import Parameter, Solver, make_solver
-from tfpnp.solvers.admm import Admm
+from tfpnp.errors import reading
+from tfpnp.solvers import Parameter, Solver
 from tfpnp.tuning.actions import Actions
 from tfpnp.tuning.actor import Actor, squash
 from tfpnp.tuning.controllers import Controller
+from tfpnp.tuning.fit import Fit
 from tfpnp.tuning.observations import observation_shape, observe
 from tfpnp.tuning.progress import Choices, Progress
 from tfpnp.tuning.rules import Rules
@@ -22,28 +23,10 @@ from tfpnp.tuning.rules import Rules
 FILE_NAME = "policy.safetensors"
 
 
-@dataclass(frozen=True)
-class Fit:
-    """What a policy was trained for."""
-
-    solver: str
-    observed: str
-    cg_steps: int
-    denoiser: str
-    flips: bool = False
-
-    @classmethod
-    def of(cls, solver: Solver) -> "Fit":
-        observed = " ".join([*solver.observed, *(name for name, _ in solver.observed_values)])
-        return cls(solver.name, observed, solver.cg_steps, solver.denoiser.identity, getattr(solver, "flips", False))
-
-
 class Policy(Controller):
-    """A trained actor, with all that gives its inputs and outputs their meaning.
+    """A trained actor, with all that gives its inputs and outputs their meaning."""
 
-    denoiser: the network it was trained with, if it carries one.
-    seen: fingerprints of the files that it was trained or validated on, which evaluation leaves out.
-    """
+    fit: Fit
 
     def __init__(
         self,
@@ -52,37 +35,31 @@ class Policy(Controller):
         actions: Actions,
         fit: Fit,
         *,
-        denoiser: LearnedDenoiser | None = None,
+        denoiser: Denoiser | None = None,
         seen: Iterable[str] = (),
     ) -> None:
-        self.actor, self.rules, self.actions, self.fit = actor, rules, actions, fit
-        self.denoiser, self.seen = denoiser, frozenset(seen)
-        self.max_iterations, self.iterations_per_step = rules.max_iterations, rules.iterations_per_step
+        self.actor = actor
+        self.rules = rules
+        self.actions = actions
+        self.fit = fit
+        self.denoiser = denoiser
+        self.seen = frozenset(seen)
+        self.max_iterations = rules.max_iterations
+        self.iterations_per_step = rules.iterations_per_step
 
     @classmethod
-    def untrained(cls, solver: Solver, rules: Rules, *, width: int, stops: bool, seen: Iterable[str] = ()) -> "Policy":
+    def untrained(
+        cls, solver: Solver, rules: Rules, *, width: int, stops: bool, modality: str = "mri", seen: Iterable[str] = ()
+    ) -> "Policy":
         """A policy that runs the solver's defaults to the step limit."""
         actions = Actions.of(solver, rules)
         actor = Actor(observation_shape(solver, rules), actions.size, width=width, stops=stops)
-        denoiser = solver.denoiser if isinstance(solver.denoiser, LearnedDenoiser) else None
-        return cls(actor, rules, actions, Fit.of(solver), denoiser=denoiser, seen=seen)
+        return cls(actor, rules, actions, Fit.of(solver, modality), denoiser=solver.denoiser, seen=seen)
 
-    def check(self, solver: Solver) -> None:
-        given = asdict(Fit.of(solver))
-        for key, trained in asdict(self.fit).items():
-            require(given[key] == trained, f"the policy was trained for {key} {trained}, not {given[key]}")
-
-    def make_solver(self, solver: str | Solver, denoiser: str | Path | Denoiser | None = None) -> Solver:
-        """The named solver as this policy knows it: with the denoiser it carries, unless another is given."""
-        if isinstance(solver, str):
-            solver = make_solver(solver, denoiser or self.denoiser)
-            solver.cg_steps = self.fit.cg_steps
-            if isinstance(solver, Admm):
-                solver.flips = self.fit.flips
-        else:
-            solver = make_solver(solver, denoiser)
-        self.check(solver)
-        return solver
+    def with_denoiser(self, denoiser: Denoiser) -> "Policy":
+        policy = copy.copy(self)
+        policy.denoiser = denoiser
+        return policy
 
     def decide(self, solver: Solver, progress: Progress, iteration: int) -> tuple[Tensor | None, Choices]:
         observation = observe(solver, progress, self.rules)
@@ -91,6 +68,8 @@ class Policy(Controller):
         return actor.go_on_logit(observation) < 0 if iteration else None, self.actions.decode(action)
 
     def save(self, path: Path) -> None:
+        """The file carries the denoiser if that is a trained network."""
+        network = self.denoiser if isinstance(self.denoiser, LearnedDenoiser) else None
         tensors = storage.prefixed("actor", self.actor.state_dict())
         description = {
             "fit": asdict(self.fit),
@@ -98,11 +77,11 @@ class Policy(Controller):
             "parameters": [asdict(parameter) for parameter in self.actions.parameters],
             "actor": {"observation_shape": self.actor.observation_shape, "width": self.actor.width},
             "stops": self.actor.stops,
-            "denoiser": self.denoiser and self.denoiser.architecture,
+            "denoiser": network and network.architecture,
             "seen": sorted(self.seen),
         }
-        if self.denoiser:
-            tensors |= storage.prefixed("denoiser", self.denoiser.weights)
+        if network:
+            tensors |= storage.prefixed("denoiser", network.weights)
         storage.save(path, "policy", description, tensors)
 
     @classmethod

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from tfpnp import batches
-from tfpnp.errors import require
 from tfpnp.physics.problem import Problem
 from tfpnp.solvers import Solver
 from tfpnp.transforms.algebra import dot
@@ -42,12 +41,21 @@ class Progress:
 
 
 def begin(solver: Solver, problem: Problem) -> Progress:
-    coils = problem.measurements.shape[1]
-    require(coils == 1 or not solver.single_coil, f"solver {solver.name} takes one coil, but the data have {coils}")
+    solver.check(problem)
+    state = solver.start(problem)
+    encoding = describe_operator(problem)
     position = torch.arange(len(problem), device=problem.device)
-    state, encoding, never = solver.start(problem), describe_operator(problem), position < 0
+    no = torch.zeros_like(position, dtype=torch.bool)
     return Progress(
-        problem, state, state, encoding, expected_energy(problem, encoding), position, 0 * position, never, never
+        problem=problem,
+        state=state,
+        first_state=state,
+        encoding=encoding,
+        expected_energy=expected_energy(problem, encoding),
+        position=position,
+        iterations=torch.zeros_like(position),
+        diverged=no,
+        finished=no,
     )
 
 

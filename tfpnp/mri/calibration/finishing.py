@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tfpnp.data.examples import Readout
 from tfpnp.mri.calibration.coils import mix
 from tfpnp.mri.framing import Framing
 from tfpnp.physics.cartesian import CartesianOperator
@@ -23,7 +24,7 @@ AIR = 2.0  # Times the noise level.
 
 
 @dataclass(frozen=True)
-class Finishing:
+class Finishing(Readout):
     """unmixing: (batch, ·, virtual coils), which undoes whitening and compression up to a rotation of the coils."""
 
     unmixing: Tensor
@@ -45,6 +46,9 @@ class Finishing:
                 coil_images = torch.where(untouched, ifft(problem.measurements), coil_images)
         combined = self.framing.apply(operator.combine(coil_images)[:, 0].detach())
         return self.magnitude(coil_images) * torch.where(combined == 0, 1, combined.sgn())
+
+    def read(self, problem: Problem, image: Tensor) -> Tensor:
+        return self.image(problem, image).abs()
 
     def magnitude(self, coil_images: Tensor) -> Tensor:
         return root_sum_of_squares(mix(self.unmixing, self.framing.apply(coil_images)))

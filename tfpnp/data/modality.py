@@ -1,0 +1,170 @@
+"""The modality contract: from images to problems with a known answer."""
+
+import copy
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from tfpnp import plugins
+from tfpnp.data.augmentation import vary
+from tfpnp.data.conditions import Conditions, Distribution, LogUniform, Mix
+from tfpnp.data.examples import Examples, Magnitude, RealPart
+from tfpnp.data.files import image_items
+from tfpnp.data.images import IMAGE_SUFFIXES
+from tfpnp.data.items import ImageItem, Item
+from tfpnp.data.settings import DataSettings
+from tfpnp.errors import require
+from tfpnp.physics.adapters import as_operator, normalise
+from tfpnp.physics.checks import check_operator
+from tfpnp.physics.operators import reached
+from tfpnp.physics.problem import Domain, Problem
+from tfpnp.physics.random import noise_for_snr, white_noise
+
+log = logging.getLogger(__name__)
+
+# They lie in layers above this one, and are imported only when asked for.
+MODALITIES = {
+    "mri": "tfpnp.mri.modality:Mri",
+    "deblur": "tfpnp.modalities:Deblur",
+    "inpaint": "tfpnp.modalities:Inpaint",
+    "super_resolve": "tfpnp.modalities:SuperResolve",
+}
+
+
+class Modality:
+    """A way of measuring images, under random conditions.
+
+    Declare `conditions` and write `operator`, and it can be trained on and evaluated. Gaussian noise is added at the
+    further condition `noise`, a share of the image's peak times ‖A‖. For other noise or another data term, override
+    `measure` instead.
+
+    Attributes:
+        name: Recorded in policies. A subclass that sets none is named after itself.
+        conditions: For each name a `Uniform`, a `LogUniform`, a `Chance` or a list of choices. They become columns of
+            the results, captions, groups and sweeps.
+        domain: The values that its images can take.
+        suffixes: Of the files that `load` reads.
+        settings: The run's `data`.
+    """
+
+    name: str
+    conditions: Mapping[str, Distribution] = MappingProxyType({})
+    domain: str = Domain.positive
+    suffixes: ClassVar[tuple[str, ...]] = IMAGE_SUFFIXES
+    settings = DataSettings()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.name = vars(cls).get("name", cls.__name__)
+
+    def operator(self, shape: tuple[int, int], conditions: Conditions, rng: Generator) -> Any:
+        """For one (1, 1, height, width) image: an `Operator`, a pair of functions or a DeepInverse physics."""
+        raise NotImplementedError(f"modality {self.name} must define operator(shape, conditions, rng)")
+
+    def measure(self, image: Tensor, conditions: Conditions, rng: Generator) -> Examples:
+        """One problem for a (height, width) image with a peak of 1."""
+        operator = as_operator(self.operator((image.shape[0], image.shape[1]), conditions, rng))
+        real = self.domain != Domain.complex
+        exact = image[None, None].to(torch.complex64)
+        operator, _ = normalise(operator, operator.forward(exact.real if real else exact), real=real)
+        clean, sampled = operator.forward(exact), reached(operator, exact)
+        snr = self.settings.snr
+        noise_std = conditions["noise"] if snr is None else noise_for_snr(clean, sampled, snr)
+        noisy = clean + noise_std * sampled * white_noise(clean, rng)
+        problem = Problem.normalised(operator, noisy, noise_std, domain=self.domain)
+        readout = RealPart() if real else Magnitude()
+        exact = exact / problem.scale
+        return Examples(problem, readout.read(problem, exact), 1 / problem.scale.flatten(), readout, exact)
+
+    def image(self, stored: Tensor, conditions: Conditions, rng: Generator, *, training: bool) -> Tensor:
+        """The image that the instrument sees. For training it is varied and cropped at random."""
+        image = vary(stored, self.settings.crop, rng) if training else stored
+        if self.domain == Domain.complex or (self.domain == Domain.real and not image.is_complex()):
+            return image
+        return image.abs()
+
+    def example(self, item: Item, conditions: Conditions, rng: Generator, *, training: bool) -> Examples | None:
+        """One problem for an item, or None if the item is empty."""
+        assert isinstance(item, ImageItem)
+        example = self.measure(self.image(item.image, conditions, rng, training=training), conditions, rng)
+        if not training:
+            return example
+        problem = example.problem
+        if self.settings.noise_error > 1:
+            problem = replace(problem, noise_std=problem.noise_std * self.settings.noise_error ** rng.uniform(-1, 1))
+        return replace(example, problem=problem, exact=None)
+
+    def load(self, file: Path, name: str, subject: str) -> Sequence[Item]:
+        """The slices of a file."""
+        return image_items(file, name, subject, self.settings.size)
+
+    def subject_in(self, file: Path) -> str | None:
+        """Whom a file shows, if it says so itself."""
+        return None
+
+    def distributions(self) -> Mapping[str, Distribution]:
+        return {**self.conditions, "noise": self.conditions.get("noise") or LogUniform(*self.settings.noise)}
+
+    @property
+    def mix(self) -> Mix:
+        """The conditions that are drawn, with the user's `data.conditions`."""
+        return Mix(self.distributions()).narrowed(self.settings.conditions)
+
+    @property
+    def real(self) -> bool:
+        """Whether all its images are real."""
+        return self.domain != Domain.complex
+
+    def reported(self, item: Item, conditions: Conditions) -> Conditions:
+        """The conditions as they were, where the item or the settings overrule what was drawn."""
+        return conditions if self.settings.snr is None else {**conditions, "noise": 0.0}
+
+    def fewest_cases(self, items: Sequence[Item]) -> int:
+        """How many test cases cover the mix."""
+        return 36
+
+    def picture(self, example: Examples) -> tuple[str, Tensor]:
+        """A title and a (height, width) picture in [0, 1] of what was measured, for figures."""
+        return "first estimate", example.read_out(example.problem.zero_filled)[0] / example.peak
+
+    def check(self, items: Sequence[Item]) -> None:
+        """Raise InputError now if problems cannot be made of these items."""
+        if ignored := self.settings.changed_for_mri():
+            log.warning("Modality %s ignores %s, which only MRI has.", self.name, ", ".join(ignored))
+        rng = np.random.default_rng(0)
+        example = self.example(items[0], self.mix.random(rng), rng, training=False)
+        if example and example.problem.least_squares:
+            check_operator(example.problem.operator, example.problem.measurements)
+
+    def with_settings(self, settings: DataSettings) -> Self:
+        modality = copy.copy(self)
+        modality.settings = settings
+        return modality
+
+    def under(self, conditions: Mapping[str, Any]) -> Self:
+        """With other values for some conditions, as `data.conditions` gives them."""
+        return self.with_settings(replace(self.settings, conditions={**self.settings.conditions, **conditions}))
+
+    def suited_to(self, needs: Conditions) -> Self:
+        """Narrowed to a solver's `needs_conditions`, where the mix offers them."""
+        choices = self.mix.choices
+        return self.under({name: value for name, value in needs.items() if value in choices.get(name, ())})
+
+
+def make_modality(modality: str | Modality | type[Modality], settings: DataSettings | None = None) -> Modality:
+    """The modality of that name, your own as `module:Class`, or a class or an object; under these settings if given."""
+    if isinstance(modality, str):
+        known = modality in MODALITIES or plugins.is_reference(modality)
+        require(known, f"unknown modality {modality!r}; give module:Class, or choose from: {', '.join(MODALITIES)}")
+        modality = plugins.instance(MODALITIES.get(modality, modality), Modality, "modality")
+    made = modality() if isinstance(modality, type) else modality
+    require(isinstance(made, Modality), f"a modality is a name or a Modality, not a {type(made).__name__}")
+    return made if settings is None else made.with_settings(settings)

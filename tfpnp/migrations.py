@@ -1,0 +1,24 @@
+"""What changed in stored files from each format version to the next."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+
+def _from_version_1(kind: str, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Version 2 records the modality, which could only be MRI before, and keeps a solver's options together."""
+    if kind == "checkpoint":
+        description["settings"]["modality"] = "mri"
+        description["settings"]["data"]["conditions"] = {}
+    if kind == "policy":
+        fit = description["fit"]
+        fit["modality"] = "mri"
+        fit["options"] = {"cg_steps": fit.pop("cg_steps")}
+        flips = fit.pop("flips", False)
+        if flips or fit["solver"] == "admm":
+            fit["options"]["flips"] = flips
+
+
+# Each changes a file's description and tensors in place, from the version that is its key.
+MIGRATIONS: dict[int, Callable[[str, dict[str, Any], dict[str, Tensor]], None]] = {1: _from_version_1}
