@@ -74,7 +74,7 @@ def test_tuning_is_cached_for_the_same_data_and_denoiser_only(smoothing, monkeyp
 
     first = tune(smoothing, 7)
     monkeypatch.setattr(ConstantTuner, "_curves", None)
-    assert tune(smoothing, 7).values == first.values
+    np.testing.assert_equal(tune(smoothing, 7).values, first.values)
     for denoiser, seed in ((smoothing, 8), (Other(), 7)):
         with pytest.raises(TypeError):
             tune(denoiser, seed)

@@ -80,7 +80,7 @@ def test_a_file_with_a_mask_and_a_target_is_scored_as_it_stands_by_fastmris_conv
     (results,) = evaluate(Evaluation(baselines=[], data=DataSettings(path=str(path), coils=[1])), tmp_path)
     (row,) = results.rows(results.methods[0])
     image, peak = np.abs(tfpnp.reconstruct(kspace).image)[:, :, 2:29], target.max()
-    assert (row.mask, row.coils) == ("stored", 4)
+    assert (row.conditions["mask"], row.conditions["coils"]) == ("stored", 4)
     assert row.psnr == pytest.approx(peak_signal_noise_ratio(target, image, data_range=peak), abs=0.2)
     ssim = np.mean([structural_similarity(a, b, data_range=peak) for a, b in zip(target, image, strict=True)])
     assert row.ssim == pytest.approx(ssim, abs=2e-3)
