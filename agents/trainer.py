@@ -4,7 +4,6 @@ import logging
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
@@ -13,13 +12,12 @@ from torch.utils.tensorboard import SummaryWriter
 
 from tfpnp.agents.learner import Learner
 from tfpnp.agents.settings import AgentSettings, Gradient, PolicyTraining
+from tfpnp.agents.validation import Validation
 from tfpnp.data.dataset import Dataset, training_sets
 from tfpnp.data.modality import Modality, make_modality
 from tfpnp.denoisers import LearnedDenoiser, load_denoiser
 from tfpnp.envs.task import Task
 from tfpnp.errors import InputError, require
-from tfpnp.evaluation.figures import comparison_figure, schedule_figure
-from tfpnp.evaluation.scoring import Method, score_cases
 from tfpnp.hardware import choose_device
 from tfpnp.physics.problem import Domain
 from tfpnp.solvers import Solver, make_solver, solver_class
@@ -96,7 +94,7 @@ class PolicyTrainer(Trainer):
         if settings.agent.denoiser_learning_rate:
             self.solver = solver.changed(denoiser=_trainable_denoiser(solver, settings.agent, self.device))
         self.data = data
-        self.validation = list(validation.cases(settings.validation_cases))
+        self.validation = Validation(list(validation.cases(settings.validation_cases)), self.device)
         log.info("Training on %d slices and validating on %d.", len(data.items), len(validation.items))
 
         torch.manual_seed(settings.seed)
@@ -148,15 +146,7 @@ class PolicyTrainer(Trainer):
 
     def validate(self, writer: SummaryWriter, step: int) -> float:
         self.policy.fit = Fit.of(self.solver, self.policy.fit.modality)  # A denoiser that is being tuned has changed.
-        scores = score_cases(Method("learned", self.solver, lambda case: self.policy), self.validation, self.device)
-        means = {name: np.mean([getattr(s, name) for s in scores]) for name in ("psnr", "ssim", "iterations")}
-        for name, mean in means.items():
-            writer.add_scalar(f"validation/{name}", mean, step)
-        writer.add_figure("validation/schedules", schedule_figure({"learned": scores}), step, close=False)
-        for number, (case, score) in enumerate(zip(self.validation[:2], scores, strict=False)):
-            writer.add_figure(f"validation/case_{number}", comparison_figure(case, [score]), step, close=False)
-        rules = self.settings.rules
-        return float(means["psnr"] - rules.step_penalty * means["iterations"] / rules.iterations_per_step)
+        return self.validation.score(self.solver, self.policy, writer, step)
 
     def save_best(self, folder: Path) -> None:
         self.policy.save(folder / FILE_NAME)
