@@ -12,7 +12,7 @@ from tfpnp.data.dataset import Case, Dataset
 from tfpnp.data.examples import Examples
 from tfpnp.evaluation.constants import ConstantTuner
 from tfpnp.evaluation.descent import Descended
-from tfpnp.evaluation.scoring import Method
+from tfpnp.evaluation.scoring import Method, always
 from tfpnp.evaluation.search import Lattice, Point, climb
 from tfpnp.solvers import Solver, make_solver
 from tfpnp.tuning.controllers import Controller, Schedule
@@ -38,23 +38,23 @@ class Baselines:
 
     def zero_filled(self) -> Method:
         solver = make_solver("zero_filled", self.solver.denoiser)
-        return Method("zero_filled", solver, _always(Schedule(0)), "The adjoint of the measurements.")
+        return Method("zero_filled", solver, always(Schedule(0)), "The adjoint of the measurements.")
 
     def untuned_constant(self) -> Method:
         description = "The solver's defaults, which may follow the noise level."
-        return Method("untuned_constant", self.solver, _always(Schedule(self.solver.iterations)), description)
+        return Method("untuned_constant", self.solver, always(Schedule(self.solver.iterations)), description)
 
     def decaying_schedule(self) -> Method | None:
         if all(parameter.name != "eta" for parameter in self.solver.parameters):
             return None
         description = f"The defaults for half the iterations, but eta starts {Decay.FIRST:g} times as high."
-        return Method("decaying_schedule", self.solver, _always(Decay(self.solver.iterations // 2)), description)
+        return Method("decaying_schedule", self.solver, always(Decay(self.solver.iterations // 2)), description)
 
     def tuned_constant(self) -> Method:
         schedule = self._tune(self.validation, f"Tuning {self.solver.name}")
         values = "".join(f"{name} = {values[0]:.3g}, " for name, values in schedule.values.items())
         description = f"Tuned on {self.count} validation cases: {values}{schedule.max_iterations} iterations."
-        return Method("tuned_constant", self.solver, _always(schedule), description)
+        return Method("tuned_constant", self.solver, always(schedule), description)
 
     def tuned_per_setting(self) -> Method:
         mix = self.dataset.mix
@@ -68,7 +68,9 @@ class Baselines:
             groups[setting(case)].append(case)
         tuned = {key: self._tune(cases, f"Tuning {key[0]}, noise band {key[1]}") for key, cases in groups.items()}
         overall = self._tune(self.validation, f"Tuning {self.solver.name}")
-        description = f"A constant for each mask and each of {NOISE_BANDS} bands of noise, tuned on validation cases."
+        description = (
+            f"A tuned constant for each kind of problem and each of {NOISE_BANDS} bands of noise."
+        )
         return Method("tuned_per_setting", self.solver, lambda case: tuned.get(setting(case), overall), description)
 
     def greedy(self) -> Method:
@@ -149,7 +151,3 @@ class Greedy(Controller):
         self.point = climb(self.point, score)
         gain = reached[self.point] - self.example.psnr(solver.image(progress.state))
         return gain < self.LEAST_GAIN, self.lattice.choices([self.point], device)
-
-
-def _always(controller: Controller) -> Callable[[Case], Controller]:
-    return lambda case: controller

@@ -1,8 +1,7 @@
 """A whole evaluation: build the methods, give each the same cases, and write the results."""
 
-import json
-from dataclasses import asdict, replace
-from itertools import islice, product
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -10,18 +9,17 @@ from tqdm import tqdm
 
 from tfpnp import batches, ranks
 from tfpnp.data.dataset import Case, Dataset, evaluation_sets
-from tfpnp.data.modality import make_modality
 from tfpnp.diagnostics import diagnose_denoiser, diagnose_run
 from tfpnp.errors import require
 from tfpnp.evaluation.baselines import BASELINES, Baselines
+from tfpnp.evaluation.contenders import Contender, choose_contenders
+from tfpnp.evaluation.experiments import experiments_of
 from tfpnp.evaluation.report import write_report
 from tfpnp.evaluation.results import Results, write_csv
-from tfpnp.evaluation.scoring import Method, score_cases
+from tfpnp.evaluation.scoring import Method, always, score_cases
 from tfpnp.evaluation.settings import Evaluation
 from tfpnp.hardware import choose_device
 from tfpnp.solvers import Solver, make_solver
-from tfpnp.tuning.choice import choose_controller
-from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.policy import Policy
 
 CASES_IN_MEMORY = 16
@@ -34,50 +32,54 @@ def evaluate(settings: Evaluation, folder: Path) -> list[Results]:
         known = entry.rpartition(":")[2] in BASELINES
         require(known, f"unknown baseline {entry!r}; choose from, with or without SOLVER: {', '.join(BASELINES)}")
     device = choose_device(settings.device)
-    modality = make_modality(settings.modality or "mri", settings.data)
-    solver, controller = choose_controller(settings.solver, settings.denoiser, settings.policy, real=modality.real)
-    seen = controller.seen
-    modality = modality.suited_to(solver.needs_conditions)
+    modality, solver, contenders = choose_contenders(settings)
+    planned = list(experiments_of(settings.sweep, modality))
+    seen = frozenset().union(*(contender.controller.seen for contender in contenders))
     test, validation = evaluation_sets(seen=seen, modality=modality)
 
-    experiments, sweep = [], settings.sweep
-    snrs: list[float | None] = [*sweep.snrs] or [None]
-    for mask, acceleration, snr in product(sweep.masks or [""], sweep.accelerations or [0.0], snrs):
-        own = modality.under({name: value for name, value in (("mask", mask), ("acceleration", acceleration)) if value})
-        if snr is not None:
-            own = own.with_settings(replace(own.settings, snr=snr))
-        title = ", ".join(filter(None, [mask, f"R = {acceleration:g}" if acceleration else ""]))
-        results = Results(_methods(settings, solver, controller, Dataset(validation.items, own), device), title, snr)
-        if not isinstance(controller, Policy):
-            results.notes.append(f"No policy ships for {solver.name} with this denoiser; train one and give policy=.")
-        elif test.fingerprints & seen:
-            results.notes.append("NOT A TEST SCORE: the policy was trained or validated on all of these files.")
-        _run(results, Dataset(test.items, own), settings, device)
+    experiments = []
+    for experiment in planned:
+        methods = _methods(settings, solver, contenders, Dataset(validation.items, experiment.modality), device)
+        results = Results(methods, experiment.title, experiment.snr, _notes(contenders, solver, test))
+        _run(results, Dataset(test.items, experiment.modality), settings, device)
         experiments.append(results)
+        if ranks.is_first():
+            write_csv(experiments, folder / "results.csv")
     if ranks.is_first():
-        write_csv(experiments, folder / "results.csv")
-        write_report(experiments, json.dumps(asdict(settings), indent=2, ensure_ascii=False), folder / "report.html")
+        for results in experiments if settings.diagnostics else ():
+            _diagnose(results, next(iter(results.pictured.values()))[0], device)
+        write_report(experiments, settings, folder / "report.html")
     return experiments
 
 
 def _methods(
-    settings: Evaluation, solver: Solver, controller: Controller, validation: Dataset, device: torch.device
+    settings: Evaluation, solver: Solver, contenders: list[Contender], validation: Dataset, device: torch.device
 ) -> list[Method]:
     """Other solvers get the same denoiser as the one evaluated."""
     methods = []
+    controller = contenders[0].controller if contenders else None
     for entry in dict.fromkeys(settings.baselines):
         name, _, baseline = entry.rpartition(":")
         own = make_solver(name, solver.denoiser) if name else solver
         policy = controller if isinstance(controller, Policy) and own is solver else None
         if method := BASELINES[baseline](Baselines(own, validation, settings.validation_cases, device, policy)):
             methods.append(replace(method, name=entry))
-    if isinstance(controller, Policy):
-        description = (
-            f"The policy in {settings.policy}." if settings.policy else f"The policy shipped for {solver.name}."
-        )
-        methods.append(Method("learned", solver, lambda case: controller, description))
+    methods += [Method(c.name, c.solver, always(c.controller), c.description) for c in contenders]
     require(methods, "there is nothing to evaluate: no baselines and no policy")
     return methods
+
+
+def _notes(contenders: list[Contender], solver: Solver, test: Dataset) -> list[str]:
+    if not contenders:
+        return [f"No policy ships for {solver.name} with this denoiser; train one and give policy=."]
+    notes = []
+    for contender in contenders:
+        fit = contender.controller.fit
+        if test.fingerprints & contender.controller.seen:
+            notes.append(f"NOT A TEST SCORE: {contender.name} was trained or validated on these files.")
+        if fit and fit.modality != test.modality.name:
+            notes.append(f"{contender.name} was trained on {fit.modality}, and is scored on {test.modality.name}.")
+    return notes
 
 
 def _run(results: Results, test: Dataset, settings: Evaluation, device: torch.device) -> None:
@@ -95,8 +97,6 @@ def _run(results: Results, test: Dataset, settings: Evaluation, device: torch.de
                 results.add(case, scores)
             bar.update(len(chunk))
     results.gather()
-    if settings.diagnostics and results.pictured and ranks.is_first():
-        _diagnose(results, next(iter(results.pictured.values()))[0], device)
 
 
 def _diagnose(results: Results, case: Case, device: torch.device) -> None:
@@ -106,7 +106,7 @@ def _diagnose(results: Results, case: Case, device: torch.device) -> None:
     noisy = image[0, 0] + DIAGNOSED_NOISE * 2**0.5 * noise
     results.denoiser = diagnose_denoiser(results.methods[-1].solver.denoiser, noisy, DIAGNOSED_NOISE)
     if example.exact is None:
-        results.notes.append("Runs are diagnosed only for simulated scans with their true maps.")
+        results.notes.append("Runs are diagnosed only for simulated problems whose operator is known.")
         return
     for method in results.methods:
         if method.solver.iterations and not method.sees_truth:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 from pathlib import Path
 
 import jinja2
@@ -12,10 +13,13 @@ from rich.table import Column, Table
 
 from tfpnp import storage
 from tfpnp.data.conditions import describe
+from tfpnp.data.settings import DataSettings
 from tfpnp.diagnostics import RunDiagnosis
 from tfpnp.diagnostics import figures as diagnostics
 from tfpnp.evaluation import figures
 from tfpnp.evaluation.results import Results
+from tfpnp.evaluation.settings import Evaluation, Sweep
+from tfpnp.evaluation.text import label, printable
 
 
 def print_table(results: Results) -> None:
@@ -30,19 +34,23 @@ def print_table(results: Results) -> None:
     console.print("\n".join(results.footnotes()))
 
 
-def write_report(experiments: list[Results], settings: str, path: Path) -> None:
+def write_report(experiments: list[Results], settings: Evaluation, path: Path) -> None:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("tfpnp.evaluation", "."), autoescape=True)
     templates.filters["png"] = _data_url
     page = templates.get_template("report.html.jinja").render(
         experiments=experiments,
-        settings=settings,
+        settings=json.dumps(settings, indent=2, ensure_ascii=False, default=_plain),
         figures=figures,
         diagnostics=diagnostics,
         denoising=_denoising,
         describe=describe,
     )
     with storage.atomic(path) as partial:
-        partial.write_text(page, encoding="utf-8")
+        partial.write_text(printable(page), encoding="utf-8")
+
+
+def _plain(value: object) -> object:
+    return vars(value) if isinstance(value, Evaluation | DataSettings | Sweep) else label(value)
 
 
 def _denoising(runs: dict[str, RunDiagnosis]) -> dict[str, RunDiagnosis]:

@@ -14,6 +14,7 @@ from tfpnp.data.dataset import Case
 from tfpnp.diagnostics import DenoiserDiagnosis, RunDiagnosis
 from tfpnp.evaluation.metrics import mean_with_interval
 from tfpnp.evaluation.scoring import Method, Score
+from tfpnp.evaluation.text import printable
 
 PICTURED = 4
 
@@ -66,7 +67,7 @@ class Results:
         return float(np.mean([getattr(row, column) for row in self.rows(method)]))
 
     def add(self, case: Case, scores: list[Score]) -> None:
-        self._slices.append(_Slice(case.number, case.name, case.item.subject, case.conditions))
+        self._slices.append(_Slice(case.number, printable(case.name), printable(case.item.subject), case.conditions))
         for score in scores:
             self.scores[score.method].append(replace(score, image=None))
         shown = self.pictured.get(case.name)
@@ -141,15 +142,17 @@ class Results:
 def write_csv(experiments: list[Results], path: Path) -> None:
     rows = [_columns(row) for results in experiments for method in results.methods for row in results.rows(method)]
     with storage.atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
+        writer = csv.DictWriter(file, list(dict.fromkeys(column for row in rows for column in row)))
         writer.writeheader()
         writer.writerows({column: _cell(value) for column, value in row.items()} for row in rows)
 
 
 def _columns(row: Row) -> dict[str, object]:
+    """Each condition is a column. One with the name of another column is called `condition_NAME`."""
+    conditions = {f"condition_{name}" if name in vars(row) else name: value for name, value in row.conditions.items()}
     columns: dict[str, object] = {}
     for name, value in vars(row).items():
-        columns |= value if name == "conditions" else {name: value}
+        columns |= conditions if name == "conditions" else {name: value}
     return columns
 
 
@@ -162,6 +165,6 @@ def _signal(case: Case) -> float:
 
 def _cell(value: object) -> object:
     """A spreadsheet would run text that starts like a formula, such as a file name; an apostrophe keeps it text."""
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
-        return f"'{value}"
+    if isinstance(value, str):
+        return printable(f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value)
     return f"{value:.7g}" if isinstance(value, float) else value

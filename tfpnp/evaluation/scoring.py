@@ -50,6 +50,11 @@ class Score:
     image: np.ndarray | None
 
 
+def always(controller: Controller) -> Callable[[Case], Controller]:
+    """For a method that has one controller for all cases."""
+    return lambda case: controller
+
+
 def score_cases(method: Method, cases: Sequence[Case], device: torch.device) -> list[Score]:
     """Scores in the order of the cases. Those that share a controller and a layout run as batches."""
     sharing = defaultdict(list)

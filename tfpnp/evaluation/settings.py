@@ -1,6 +1,7 @@
 """What to evaluate."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import require
@@ -11,34 +12,46 @@ class Sweep:
     """Each combination is an experiment with its own tuning and table. An empty list leaves `data` as it is."""
 
     masks: list[str] = field(default_factory=list)
+    """MRI: values of the condition `mask`."""
     accelerations: list[float] = field(default_factory=list)
+    """MRI: values of the condition `acceleration`."""
     snrs: list[float] = field(default_factory=list)
+    """Values of `data.snr`, in dB. The report plots quality against them."""
+    conditions: dict[str, Any] = field(default_factory=dict)
+    """A list of values for any of the modality's conditions."""
 
 
+# Hydra can describe no union of a name and an object, so the fields that take both are typed Any.
 @dataclass
 class Evaluation:
-    """policy: a file or run folder; by default the shipped one. seed: of the test cases' masks, coils and noise.
+    """The settings of `tfpnp-evaluate`."""
 
-    baselines: names of baselines for `solver`, or SOLVER:NAME for another solver.
-    cases: how many test problems; by default one for each image or raw volume, or enough to cover the mix.
-    validation_cases: how many problems the baselines are tuned on.
-    diagnostics: add checks of the denoiser, and of each method's run on the first case, to the report.
-    """
-
-    modality: str | None = None
-    solver: str = "admm"
-    denoiser: str | None = None
-    policy: str | None = None
+    modality: Any = None
+    """A name, `module:Class` or a `Modality`; by default the policy's own, or `mri`."""
+    solver: Any = None
+    """A name, `module:Class` or a `Solver`; by default the policy's own, or `admm`."""
+    denoiser: Any = None
+    """A name, a file, `module:name` or a `Denoiser`; by default the policy's."""
+    policy: Any = None
+    """A file, a run folder, `shipped`, `module:name` or a `Controller`; by default the shipped one."""
     baselines: list[str] = field(
         default_factory=lambda: ["zero_filled", "untuned_constant", "decaying_schedule", "tuned_constant"]
     )
+    """Names of baselines for `solver`, or SOLVER:NAME for another solver."""
     cases: int | None = None
+    """How many test problems; by default one for each image or raw volume, or enough to cover the mix."""
     validation_cases: int = 18
+    """How many problems the baselines are tuned on."""
     diagnostics: bool = False
+    """Add checks of the denoiser, and of each method's run on the first case, to the report."""
     seed: int = 0
+    """Of the test problems' conditions and noise."""
     device: str | None = None
+    """By default CUDA where there is one."""
     data: DataSettings = field(default_factory=DataSettings)
+    """The images, and the conditions under which they are measured."""
     sweep: Sweep = field(default_factory=Sweep)
+    """Conditions to fix in turn."""
 
     def __post_init__(self) -> None:
         require(self.cases is None or self.cases >= 1, f"cases must be at least 1, but is {self.cases}")

@@ -28,7 +28,7 @@ def choose_controller(
         real: The images are real, for which another policy ships.
     """
     denoiser = load_denoiser(denoiser) if denoiser else None
-    controller = None if policy in (None, "shipped") else _load_controller(policy)
+    controller = None if policy in (None, "shipped") else load_controller(policy)
     trained = controller if controller and controller.fit else shipped_policy(solver, denoiser, real=real)
     name = solver if isinstance(solver, str) else solver.name
     require(trained or policy != "shipped", f"no policy ships for solver {name} with this denoiser")
@@ -43,7 +43,7 @@ def choose_controller(
     return solver, controller
 
 
-def _load_controller(policy: object) -> Controller:
+def load_controller(policy: object) -> Controller:
     if isinstance(policy, Controller):
         return policy
     if plugins.is_reference(policy):
