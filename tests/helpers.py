@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from tfpnp import storage
@@ -71,6 +72,14 @@ def make_examples(count=2, shape=(23, 18), coils=3, noise=0.01, acceleration=2.5
         gain / problem.scale.flatten(),
         exact=gain * (truth * phase)[:, None] / problem.scale,
     )
+
+
+def refusal(call, command, *arguments):
+    with pytest.raises(SystemExit) as stopped:
+        call(command, *arguments)
+    assert stopped.value.code.startswith("error: ")
+    assert "\n" not in stopped.value.code
+    return stopped.value.code
 
 
 def state(folder):

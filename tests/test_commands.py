@@ -9,24 +9,13 @@ import time
 
 import pytest
 import torch
-from helpers import ROOT, state
+from helpers import ROOT, refusal, state
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tfpnp import storage
 from tfpnp.agents import losses
 from tfpnp.commands import evaluate, train, train_denoiser
 from tfpnp.tuning.policy import Policy
-
-
-@pytest.fixture
-def call(monkeypatch, tmp_path):
-    def call(command, *arguments):
-        monkeypatch.setattr(sys, "argv", ["command", *map(str, arguments)])
-        command.main()
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HYDRA_FULL_ERROR", "0")
-    return call
 
 
 def test_train_then_evaluate_in_folders_with_awkward_names(call, tiny, image_folder, tmp_path, capsys):
@@ -79,14 +68,6 @@ def test_a_stopped_run_resumes_to_the_same_weights(call, tiny, stop, tmp_path):
     call(train, *arguments, "hydra.run.dir=whole")
     torch.testing.assert_close(state(broken)[1], state(tmp_path / "whole")[1], rtol=0, atol=0)
     assert (broken / "policy.safetensors").read_bytes() == (tmp_path / "whole/policy.safetensors").read_bytes()
-
-
-def refusal(call, command, *arguments):
-    with pytest.raises(SystemExit) as stopped:
-        call(command, *arguments)
-    assert stopped.value.code.startswith("error: ")
-    assert "\n" not in stopped.value.code
-    return stopped.value.code
 
 
 @pytest.mark.parametrize(

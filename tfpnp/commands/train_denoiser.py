@@ -3,7 +3,9 @@
 import logging
 from pathlib import Path
 
-from tfpnp.commands.jobs import command, launch
+from tfpnp.commands.arguments import command
+from tfpnp.commands.jobs import launch
+from tfpnp.commands.resuming import resume_command
 from tfpnp.training.settings import DenoiserTraining
 
 log = logging.getLogger(__name__)
@@ -16,7 +18,8 @@ def main() -> None:
 def _job(settings: DenoiserTraining, folder: Path) -> float:
     from tfpnp.training.denoiser import train_denoiser
 
-    log.info("If interrupted, go on with: %s", command("train_denoiser", resume=folder))
+    log.info("If interrupted, go on with: %s", resume_command("train_denoiser", folder, settings))
     score = train_denoiser(settings, folder)
-    log.info("Best validation PSNR: %.2f dB. Train a policy for it: %s", score, command("train", denoiser=folder))
+    policy_command = command("train", {"modality": settings.modality, "denoiser": folder})
+    log.info("Best validation PSNR: %.2f dB. Train a policy for it: %s", score, policy_command)
     return score
