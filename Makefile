@@ -16,12 +16,13 @@ tensorboard: install
 test: install
 	$(BIN)/python -m pytest $(ARGS)
 
-# mypy reads the installed layout, in which agents/ and envs/ are inside tfpnp/.
+# mypy and import-linter read the installed layout, in which agents/ and envs/ are inside tfpnp/.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/lint && mkdir -p build/lint && cp -r tfpnp build/lint/ && cp -r agents envs conf build/lint/tfpnp/
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p tfpnp
+	cd build/lint && PYTHONPATH=. ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 
 install: .venv/installed
 

@@ -1,9 +1,11 @@
 import shutil
 from dataclasses import replace
 
+import h5py
 import nibabel
 import numpy as np
 import pytest
+import tifffile
 import torch
 from helpers import phantom, relative_error
 from PIL import Image
@@ -14,6 +16,7 @@ from tfpnp.data.modality import make_modality
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import InputError
 from tfpnp.mri.simulation import truncate
+from tfpnp.transforms.fourier import fft
 
 
 def subjects(dataset):
@@ -127,3 +130,31 @@ def test_truncation_makes_an_edge_ring():
     row = truncate(edge, (32, 32))[0].real
     assert row.min() < -0.02
     assert row[12:20].tolist() == pytest.approx([0.93] * 8, abs=0.07)
+
+
+@pytest.mark.parametrize(
+    ("stored", "options"),
+    [
+        (lambda image: 65535 - image, {"photometric": "miniswhite"}),
+        (lambda image: image.astype(np.float64), {}),
+        (lambda image: image, {"compression": "lzw"}),
+        (lambda image: np.stack([image] * 3, -1), {"photometric": "rgb"}),
+        (lambda image: np.stack([image] * 3), {"photometric": "rgb", "planarconfig": "separate"}),
+    ],
+)
+def test_a_tiff_is_read_as_brightness_however_it_is_stored(stored, options, tmp_path):
+    image = (60000 * phantom((20, 14)).numpy()).astype(np.uint16)
+    tifffile.imwrite(tmp_path / "a.tiff", stored(image), **options)
+    assert relative_error(read_images(tmp_path / "a.tiff")[0], image.astype(np.float32)) < 1e-6
+
+
+@pytest.mark.parametrize("by_name", [True, False])
+def test_repeated_scans_of_one_person_are_one_subject(by_name, tmp_path):
+    for person, repeat in np.ndindex(4, 2):
+        name = f"person{person}_T10{repeat}.h5" if by_name else f"file{2 * person + repeat}.h5"
+        with h5py.File(tmp_path / name, "w") as file:
+            file["kspace"] = fft(phantom((32, 32), 2 * person + repeat))[None, None].numpy()
+            file.attrs["patient_id"] = name if by_name else f"id{person}"
+    items = load_items(tmp_path, make_modality("mri"))
+    assert [item.subject for item in items[::2]] == [item.subject for item in items[1::2]]
+    assert len({item.subject for item in items}) == 4

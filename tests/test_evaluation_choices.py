@@ -22,7 +22,7 @@ from tfpnp.tuning.rules import Rules
 
 
 class Scratched(Inpaint):
-    conditions = {"missing": Uniform(0.3, 0.5), "method": ["needle", "knife"]}  # noqa: RUF012
+    conditions = {"missing": Uniform(0.3, 0.5), "method": ["needle", "knife"]}
 
 
 @pytest.fixture

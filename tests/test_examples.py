@@ -30,8 +30,9 @@ def test_the_python_in_the_docs_runs(page, tmp_path, monkeypatch):
         exec(block, names)
 
 
-def test_ppo_trains_on_the_flat_action():
-    model = runpy.run_path(str(ROOT / "examples/ppo.py"))["main"](128)
+def test_ppo_trains_on_the_flat_action_and_ends_in_a_report(tmp_path):
+    model = runpy.run_path(str(ROOT / "examples/ppo.py"))["main"](128, tmp_path, baselines=["zero_filled"], cases=2)
+    assert (tmp_path / "results.csv").read_text().count("learned") == 2
     assert model.num_timesteps == 128
     assert all(weight.isfinite().all() for weight in model.policy.parameters())
 

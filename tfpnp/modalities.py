@@ -16,7 +16,7 @@ class Deblur(Modality):
     """Circular blur by a Gaussian or by camera shake. `width` is the kernel's deviation along an axis, in pixels."""
 
     name = "deblur"
-    conditions = {"kernel": ["gaussian", "motion"], "width": LogUniform(0.8, 3.0)}  # noqa: RUF012
+    conditions = {"kernel": ["gaussian", "motion"], "width": LogUniform(0.8, 3.0)}
 
     def operator(self, shape: tuple[int, int], conditions: Conditions, rng: Generator) -> Blur:
         kernel, width = conditions["kernel"], conditions["width"]
@@ -28,7 +28,7 @@ class Inpaint(Modality):
     """Each pixel is lost with the probability `missing`."""
 
     name = "inpaint"
-    conditions = {"missing": Uniform(0.3, 0.9)}  # noqa: RUF012
+    conditions = {"missing": Uniform(0.3, 0.9)}
 
     def operator(self, shape: tuple[int, int], conditions: Conditions, rng: Generator) -> Holes:
         require(0 <= conditions["missing"] < 1, f"missing must be a share under 1, but is {conditions['missing']}")
@@ -39,7 +39,7 @@ class SuperResolve(Modality):
     """A Gaussian blur of `width` coarse pixels, after which every `factor`-th row and column is kept."""
 
     name = "super_resolve"
-    conditions = {"factor": [2, 3, 4], "width": Uniform(0.3, 0.6)}  # noqa: RUF012
+    conditions = {"factor": [2, 3, 4], "width": Uniform(0.3, 0.6)}
 
     def operator(self, shape: tuple[int, int], conditions: Conditions, rng: Generator) -> Blur:
         return Blur.of(gaussian_kernel(conditions["width"] * conditions["factor"]), shape, conditions["factor"])

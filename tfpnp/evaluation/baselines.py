@@ -68,9 +68,7 @@ class Baselines:
             groups[setting(case)].append(case)
         tuned = {key: self._tune(cases, f"Tuning {key[0]}, noise band {key[1]}") for key, cases in groups.items()}
         overall = self._tune(self.validation, f"Tuning {self.solver.name}")
-        description = (
-            f"A tuned constant for each kind of problem and each of {NOISE_BANDS} bands of noise."
-        )
+        description = f"A tuned constant for each kind of problem and each of {NOISE_BANDS} bands of noise."
         return Method("tuned_per_setting", self.solver, lambda case: tuned.get(setting(case), overall), description)
 
     def greedy(self) -> Method:

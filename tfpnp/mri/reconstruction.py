@@ -14,10 +14,11 @@ import torch
 from torch import Tensor
 
 from tfpnp import batches
+from tfpnp.arrays import Array, as_tensor
 from tfpnp.denoisers import Denoiser
 from tfpnp.errors import require
 from tfpnp.hardware import choose_device, pixels_per_batch
-from tfpnp.mri.calibration.checks import as_tensor, measure
+from tfpnp.mri.calibration.checks import measure
 from tfpnp.mri.calibration.echo import difference, ramp, with_a_common_echo
 from tfpnp.mri.calibration.measured import Measured
 from tfpnp.mri.calibration.own_maps import OwnMaps
@@ -29,8 +30,6 @@ from tfpnp.solvers import Solver
 from tfpnp.tuning.choice import choose_controller
 from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.loop import solve
-
-Array = np.ndarray | Tensor
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,9 @@ class Scaled(Operator):
         unscaled = measurements.to(self.measurement_dtype) / for_each_sample(self.gain, measurements)
         return self._outward(self.operator.first_estimate(unscaled, self._inward(backprojection) / self.gain**2))
 
+    def spare(self, image: Tensor, share: float, seeds: Tensor) -> Tensor:
+        return self.operator.spare(self._inward(image), share, seeds)
+
     def _forward(self, image: Tensor) -> Tensor:
         measurements = self.operator.forward(self._inward(image))
         return to_single(for_each_sample(self.gain, measurements) * measurements)
@@ -150,6 +153,9 @@ class Separate(Operator):
 
     def first_estimate(self, measurements: Tensor, backprojection: Tensor) -> Tensor:
         return self._apply(Scaled.first_estimate, measurements, backprojection)
+
+    def spare(self, image: Tensor, share: float, seeds: Tensor) -> Tensor:
+        return self._apply(lambda operator, image, seeds: operator.spare(image, share, seeds), image, seeds)
 
     def solve(self, backprojection: Tensor, centre: Tensor, mu: Tensor, *, start: Tensor, steps: int) -> Tensor:
         def solve(operator: Scaled, backprojection: Tensor, centre: Tensor, mu: Tensor, start: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Cartesian Fourier sampling, with one coil or many."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -8,6 +8,10 @@ from torch import Tensor
 
 from tfpnp.physics.operators import LinearMap, Operator
 from tfpnp.transforms.fourier import fft, ifft
+from tfpnp.transforms.probes import random_uniform
+
+CENTRE = 0.04  # Of each side, either way from the middle.
+LINES = 4  # How many times more edges a line mask has across its lines than along them.
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,28 @@ class CartesianOperator(Operator):
     def support(self, image: Tensor) -> Tensor:
         return super().support(image) if self.maps is None else (self.maps != 0).any(2)
 
+    def spare(self, image: Tensor, share: float, seeds: Tensor) -> Tensor:
+        """Whole lines of a line mask, or else points, and at least one. None is from the centre of k-space."""
+        height, width = image.shape[2:]
+        sampled = self.mask.expand(-1, -1, height, width) > 0
+        rows, columns = (_is_outer(side, image.device) for side in (height, width))
+        keys = torch.where(rows[:, None] | columns, random_uniform((1, height, width), seeds), 2)
+        # Lines may be partial echoes, or be cut to an ellipse, so they are known by their having no gaps.
+        gaps_down, gaps_across = ((sampled != sampled.roll(1, axis)).sum((2, 3), keepdim=True) for axis in (2, 3))
+        for lines, outer, shape in (
+            (LINES * gaps_down < gaps_across, columns, (1, 1, width)),
+            (LINES * gaps_across < gaps_down, rows[:, None], (1, height, 1)),
+        ):
+            keys = torch.where(lines, torch.where(outer, random_uniform(shape, seeds), 2), keys)
+        keys = torch.where(sampled, keys, 2)
+        return keys <= keys.amin((2, 3), keepdim=True).clamp(share, 1)
+
+    def without(self, mask: Tensor) -> "CartesianOperator":
+        kept = self.mask * ~mask
+        for axis in (2, 3):  # Whole lines stay whole lines.
+            kept = kept.narrow(axis, 0, self.mask.shape[axis])
+        return replace(self, mask=kept)
+
     def expand(self, image: Tensor) -> Tensor:
         """The image that each coil sees."""
         return image if self.maps is None else _total(self.maps * image[:, :, None], 1)
@@ -83,3 +109,7 @@ class CartesianOperator(Operator):
 
 def _total(values: Tensor, axis: int) -> Tensor:
     return values.squeeze(axis) if values.shape[axis] == 1 else values.sum(axis)
+
+
+def _is_outer(side: int, device: torch.device) -> Tensor:
+    return (torch.arange(side, device=device) - side // 2).abs() > CENTRE * side + 1

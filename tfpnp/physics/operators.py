@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from tfpnp.transforms.algebra import conjugate_gradients, dot
-from tfpnp.transforms.probes import random_normal
+from tfpnp.transforms.probes import random_normal, random_uniform
 
 POWER_ITERATIONS = 20
 ESTIMATE_STEPS = 4
@@ -62,6 +63,36 @@ class Operator(ABC):
         for _ in range(POWER_ITERATIONS):
             vector = self.normal(vector / _length(vector).clamp_min(1e-30))
         return _length(vector).sqrt()
+
+    def spare(self, image: Tensor, share: float, seeds: Tensor) -> Tensor:
+        """Boolean, broadcastable to the measurements: a random share of them to hold out, for (batch,) seeds.
+
+        They should be as hard to predict as what was not measured, so whole lines or views where those are sampled.
+        """
+        measured = reached(self, image)
+        return measured & (random_uniform(measured.shape[1:], seeds) < share)
+
+    def without(self, mask: Tensor) -> "Operator":
+        """This normalised operator, with the measurements at which the mask is true left out."""
+        return _Masked(self, ~mask)
+
+
+@dataclass(frozen=True)
+class _Masked(Operator):
+    operator: Operator
+    kept: Tensor
+
+    per_sample = ("operator", "kept")
+    normalised = True
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.kept * self.operator.forward(image)
+
+    def adjoint(self, measurements: Tensor) -> Tensor:
+        return self.operator.adjoint(self.kept * measurements)
+
+    def support(self, image: Tensor) -> Tensor:
+        return self.operator.support(image)
 
 
 def probe_like(values: Tensor, seed: int = 0) -> Tensor:

@@ -16,7 +16,12 @@ def random_signs(shape: Sequence[int], counter: Tensor, *, real: bool = False) -
 
 def random_normal(shape: Sequence[int], counter: Tensor) -> Tensor:
     """(batch, *shape) real standard normal values."""
-    return torch.special.ndtri(((_hash(shape, counter) >> 9).float() + 0.5) / 2**22)
+    return torch.special.ndtri(random_uniform(shape, counter))
+
+
+def random_uniform(shape: Sequence[int], counter: Tensor) -> Tensor:
+    """(batch, *shape) values between 0 and 1."""
+    return ((_hash(shape, counter) >> 9).float() + 0.5) / 2**22
 
 
 def _hash(shape: Sequence[int], counter: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tfpnp.arrays import as_tensor
 from tfpnp.errors import InputError, require
 from tfpnp.mri.calibration.echo import centre_on, find_echo
 from tfpnp.mri.calibration.measured import Measured, Offset
@@ -14,15 +15,6 @@ from tfpnp.mri.calibration.plausibility import require_cartesian
 from tfpnp.mri.calibration.sampling import find_sampled, require_fitting_mask
 from tfpnp.mri.framing import Framing
 from tfpnp.transforms.algebra import power
-
-
-def as_tensor(values: Any, name: str) -> Tensor:
-    """A tensor from a tensor or from anything that NumPy takes, in any byte order or memory layout."""
-    if isinstance(values, Tensor):
-        return values.detach().resolve_conj()
-    array = np.asarray(values)
-    require(array.dtype.kind in "biufc", f"{name} must hold numbers, but holds {array.dtype}")
-    return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
 
 
 def measure(

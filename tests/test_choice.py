@@ -1,0 +1,143 @@
+"""What a choice of solver, denoiser and policy stands for, and controllers from outside."""
+
+import subprocess
+import sys
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, make_examples, relative_error
+
+import tfpnp
+import tfpnp.envs
+from tfpnp.denoisers import load_denoiser
+from tfpnp.digests import content_digest
+from tfpnp.envs.controller import AgentController
+from tfpnp.errors import InputError
+from tfpnp.solvers import make_solver
+from tfpnp.solvers.admm import Admm
+from tfpnp.tuning.choice import choose_controller
+from tfpnp.tuning.controllers import Schedule
+from tfpnp.tuning.loop import solve
+from tfpnp.tuning.policy import Policy
+from tfpnp.tuning.rules import Rules
+
+HOLDS_A_FUNCTION = """
+from tfpnp.denoisers import Denoiser
+
+class Wrapped(Denoiser):
+    def __init__(self, function):
+        self.function = function
+
+    def __call__(self, image, noise):
+        return self.function(image)
+
+def scaling(factor):
+    return Wrapped(lambda image: factor * image)
+"""
+
+
+def test_a_denoiser_that_holds_a_function_has_one_identity_in_every_process():
+    names = {}
+    exec(HOLDS_A_FUNCTION, names)
+    program = f"{HOLDS_A_FUNCTION}\nprint(scaling(0.5).identity)"
+    elsewhere = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True, check=True)
+    assert elsewhere.stdout.strip() == names["scaling"](0.5).identity != names["scaling"](0.6).identity
+
+
+def test_identities_that_stored_policies_hold_stay_the_same():
+    assert load_denoiser("tv").identity == "TotalVariation-a2e25df7ef5e"
+
+
+def test_digests_see_every_number_and_end_on_cycles():
+    long, loop = np.zeros(5000), []
+    loop.append(loop)
+    assert content_digest([long, loop]) != content_digest([np.eye(1, 5000, 2500)[0], loop])
+
+
+def test_a_changed_solver_does_not_get_the_shipped_policy():
+    class Changed(Admm):
+        name = "admm"
+
+    denoiser = load_denoiser("unet")
+    shorter = Admm(denoiser)
+    shorter.parameters = Admm.parameters[:2]
+    assert isinstance(choose_controller(Admm(denoiser), None, None)[1], Policy)
+    for solver in (Changed(denoiser), Admm(denoiser, cg_steps=2), shorter):
+        assert isinstance(choose_controller(solver, None, None)[1], Schedule)
+
+
+def test_a_policy_for_a_subclass_is_not_taken_for_its_parent(smoothing):
+    class Changed(Admm): ...
+
+    policy = Policy.untrained(Changed(smoothing), Rules(), width=4, stops=False)
+    with pytest.raises(InputError, match="trained for solver Changed, not admm"):
+        choose_controller("admm", None, policy)
+
+
+def test_a_users_solver_is_built_once(monkeypatch, smoothing):
+    built = []
+
+    class Counted(Admm):
+        def __init__(self, denoiser):
+            built.append(self)
+            super().__init__(denoiser)
+
+    monkeypatch.setattr(sys.modules[__name__], "Counted", Counted, raising=False)
+    choose_controller(f"{__name__}:Counted", smoothing, None)
+    assert len(built) == 1
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_a_schedule_replays_a_result(real):
+    kspace = make_examples(1, (32, 32), coils=1, real=real).problem.measurements[0, 0]
+    result = tfpnp.reconstruct(kspace, noise_std=0.01, real=real)
+    again = tfpnp.reconstruct(
+        kspace, noise_std=0.01, real=real, policy=Schedule(result.iterations, **result.parameters)
+    )
+    assert relative_error(again.image, result.image) < 1e-5
+
+
+def test_a_limit_may_fall_within_a_step(smoothing):
+    solver = make_solver("admm", smoothing)
+    policy = Policy.untrained(solver, Rules(iterations_per_step=5), width=4, stops=False)
+    policy.max_iterations = 4
+    solution = solve(solver, make_examples().problem, policy)
+    assert solution.iterations.tolist() == [4, 4]
+    assert solution.parameters["mu"].isfinite().all()
+
+
+@pytest.mark.parametrize("flat_action", [False, True])
+def test_an_outside_agent_does_in_the_solver_what_it_did_in_the_environment(flat_action, smoothing, small_data):
+    options = {"flat_action": flat_action, "relative_actions": True, "further_actions": True, "split": "test"}
+    env = gymnasium.make("tfpnp/PnP-v0", modality="mri", denoiser=smoothing, data=small_data, device="cpu", **options)
+    calls = []
+
+    def act(observation):
+        calls.append(observation)
+        stop, parameters = len(calls) % 3 == 0, np.sin(observation[:18]) / 2
+        return np.r_[stop - 0.5, parameters] if flat_action else {"stop": int(stop), "parameters": parameters}
+
+    controller, examples = AgentController(env, act), []
+    dataset = env.unwrapped.vector.dataset
+    assert controller.seen
+    assert not dataset.fingerprints & controller.seen
+    draw = dataset.modality.example
+    dataset.modality.example = lambda *a, **k: examples.append(draw(*a, **k)) or examples[-1]
+    (observation, _), ended = env.reset(seed=0), False
+    while not ended:
+        observation, _, ended, _, info = env.step(act(observation))
+
+    solver, _ = choose_controller("admm", None, controller)
+    solution = solve(solver, examples[0].problem, controller)
+    assert solution.iterations.item() == info["iterations"] == 2
+    assert examples[0].psnr(solution.image).item() == pytest.approx(info["psnr"], abs=1e-3)
+
+
+def test_a_relative_action_of_zero_is_the_default(smoothing, small_data):
+    env = gymnasium.make("tfpnp/PnP-v0", denoiser=smoothing, data=small_data, flat_action=True, relative_actions=True)
+    controller, problem = AgentController(env, lambda observation: np.zeros(3)), make_examples().problem
+    solver = make_solver("admm", smoothing)
+    found, expected = (solve(solver, problem, one).image for one in (controller, Schedule(12)))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
