@@ -1,5 +1,7 @@
 """Small raw scans, and files that hold them, written with each format's own library."""
 
+from contextlib import closing
+
 import h5py
 import ismrmrd
 import numpy as np
@@ -82,7 +84,7 @@ def lines_of(kspace, *flags, **counters):
 
 
 def write_ismrmrd(path, xml, readouts):
-    with ismrmrd.Dataset(str(path)) as dataset:
+    with closing(ismrmrd.Dataset(str(path))) as dataset:
         dataset.write_xml_header(xml)
         for acquisition in readouts:
             dataset.append_acquisition(acquisition)

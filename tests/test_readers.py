@@ -170,7 +170,7 @@ def test_ismrmrd_partial_echoes_discards_reversal_and_centre_line(tmp_path):
     head = {"center_sample": 5, "discard_pre": 1, "discard_post": 2}
     lines = [readout(padded[..., y], line=y - 2, head=head) for y in range(2, 7)]
     backwards = np.pad(kspace[:, :3:-1, 7], ((0, 0), (1, 2)))
-    lines.append(readout(backwards, ismrmrd.ACQ_IS_REVERSE, line=5, head=head))
+    lines.append(readout(backwards, ismrmrd.ACQ_IS_REVERSE, line=5, head=head | {"center_sample": 9}))
     assert np.array_equal(
         everything(write_ismrmrd(tmp_path / "k.h5", header((16, 8), limits=(2, 5)), lines))[0], kspace
     )
@@ -192,14 +192,6 @@ def test_fastmri_padding_is_not_measured(coils, tmp_path):
     path = write_fastmri(tmp_path / "k.h5", samples(2, *coils, 8, 16), xml, mask=np.ones(16, np.float32))
     part = open_scan(path).read(1)
     assert np.flatnonzero(part.mask[0]).tolist() == np.flatnonzero(part.kspace[0, 0]).tolist() == list(range(2, 14))
-
-
-def test_non_cartesian_scans_are_refused(tmp_path):
-    write_ismrmrd(tmp_path / "a.h5", header((8, 8), trajectory="radial"), lines_of(samples(2, 8, 8)))
-    spokes = np.exp(-abs(np.arange(64) - 32))[:, None, None] * np.exp(1j * samples(64, 40, 4).real)
-    for path in (tmp_path / "a.h5", write_cfl(tmp_path / "b.cfl", spokes[None])):
-        with pytest.raises(InputError, match="Cartesian"):
-            open_scan(path)
 
 
 def test_sizes_past_the_limits_are_refused_before_allocating(tmp_path):

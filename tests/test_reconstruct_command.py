@@ -140,11 +140,11 @@ def test_an_input_is_never_overwritten(run, scan, tmp_path):
 
 
 def test_a_failure_while_writing_leaves_no_file(run, scan, tmp_path, monkeypatch):
-    def full_disk(volume, path, *others):
+    def full_disk(volume, path):
         path.write_bytes(b"half")
         raise OSError("No space left on device")
 
-    monkeypatch.setitem(writers.WRITERS, ".cfl", full_disk)
+    monkeypatch.setitem(writers.FORMATS, ".cfl", writers.Format(full_disk, None))
     with pytest.raises(SystemExit, match="No space"):
         run(scan, "-o", "out.cfl", *DIRECT)
     assert list(tmp_path.iterdir()) == [scan]

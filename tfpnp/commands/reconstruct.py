@@ -1,19 +1,24 @@
 """tfpnp-reconstruct: reconstruct a raw scan, or a folder of them. The libraries load after the arguments are read."""
 
 import argparse
+import errno
+import os
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
 from tfpnp.commands.failure import clean_exit, one_line
-from tfpnp.data.folders import find_files
 from tfpnp.errors import InputError, require
 
-FORMATS = ("nii.gz", "nii", "h5", "cfl", "npy", "png")
+if TYPE_CHECKING:
+    from tfpnp.mri.io.plan import Plan
+    from tfpnp.mri.volumes import FileReconstructor
+
+FORMATS = ("nii.gz", "nii", "dcm", "h5", "cfl", "npy", "png")
 
 
 def main() -> None:
@@ -23,52 +28,56 @@ def main() -> None:
         from tfpnp import ranks
         from tfpnp.mri.volumes import FileOptions, FileReconstructor
 
+        options = FileOptions(**arguments)
         with ranks.joined():
-            jobs = ranks.gather(_plan(source, output, suffix))[0]  # No rank writes until all have looked.
-            reconstruct, own = FileReconstructor(FileOptions(**arguments)), ranks.own(jobs)
-            bar = tqdm(own, unit="file", disable=len(jobs) == 1 or not ranks.is_first())
-            written = [_attempt(reconstruct, scan, image, source.is_dir()) for scan, image in bar]
-            failures = sum(ranks.gather(written.count(False)))
-        require(not failures, f"{failures} of {len(jobs)} files failed; the others were written to {output}")
+            plan = ranks.gather(_plan(source, output, suffix, options.extras))[
+                0
+            ]  # No rank writes until all have looked.
+            reconstruct, own = FileReconstructor(options), Counter[str]()
+            for scan, image in tqdm(
+                ranks.own(plan.jobs), unit="file", disable=len(plan.jobs) == 1 or not ranks.is_first()
+            ):
+                own[_attempt(reconstruct, scan, image, source.is_dir(), own["no room"] > 0)] += 1
+            outcomes = sum(ranks.gather(own), Counter[str]())
+            if ranks.is_first():
+                for line in plan.skipped_in_words():
+                    print(line, file=sys.stderr)
+                if outcomes["done"]:
+                    print(
+                        f"skipped {outcomes['done']} of {len(plan.jobs)} scans, done already (--overwrite redoes them)"
+                    )
+        failures = outcomes["failed"] + outcomes["no room"]
+        require(not failures, f"{failures} of {len(plan.jobs)} files failed; the others were written to {output}")
 
 
-def _attempt(reconstruct: Callable[[Path, Path], dict], scan: Path, image: Path, go_on: bool) -> bool:
-    """Whether the image was written. A failure is printed if the other files are to go on, and raised if not."""
+def _attempt(reconstruct: "FileReconstructor", scan: Path, image: Path, in_folder: bool, was_full: bool) -> str:
+    """How it went. A failure is printed if the other files of a folder are to go on, and raised if not."""
     warnings.simplefilter("default", RuntimeWarning)
     warnings.showwarning = lambda message, *_: tqdm.write(f"warning: {scan}: {message}", sys.stderr)
     try:
-        record = reconstruct(scan, image)
+        summary = reconstruct(scan, image, resume=in_folder)
     except (InputError, OSError, RuntimeError, MemoryError) as error:
-        require(go_on, one_line(error))
-        tqdm.write(f"error: {'' if str(scan) in str(error) else f'{scan}: '}{one_line(error)}", sys.stderr)
-        return False
-    tqdm.write(f"{image}: {' × '.join(map(str, [*record['stack'].values(), *record['shape']]))}")
-    return True
+        is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        message = f"cannot write {image}: {one_line(error)}" if isinstance(error, OSError) else one_line(error)
+        require(in_folder, message)
+        if not (is_full and was_full):
+            tqdm.write(f"error: {'' if str(scan) in message else f'{scan}: '}{message}", sys.stderr)
+        return "no room" if is_full else "failed"
+    if summary is None:
+        return "done"
+    tqdm.write(summary)
+    return "written"
 
 
-def _plan(source: Path, output: Path, suffix: str | None) -> list[tuple[Path, Path]]:
-    """Each scan with its image. A folder is mirrored, and names that would clash keep their own suffix."""
-    from tfpnp.mri.io.formats import SCAN_SUFFIXES
+def _plan(source: Path, output: str, suffix: str | None, extras: list[str]) -> "Plan":
+    """The output is a folder if the input is, if it is one or ends in a slash, or if only --format names a format."""
+    from tfpnp.mri.io.plan import Plan, plan_folder
 
-    if not (source.is_dir() or output.is_dir()):
-        require(not suffix or output.name.endswith(f".{suffix}"), f"--format {suffix} does not match {output}")
-        return [(source, output)]
-    require(not output.is_file(), f"{output} must be a folder, since {source} is one")
-    require(
-        not (source.is_dir() and output.exists() and output.samefile(source)), "the output folder is the input folder"
-    )
-    scans = find_files(source, SCAN_SUFFIXES)
-    if source.is_dir() and source.resolve() in output.resolve().parents:
-        scans = [scan for scan in scans if output.resolve() not in scan.resolve().parents]
-    names = [scan.relative_to(source) if source.is_dir() else Path(scan.name) for scan in scans]
-    uses = Counter(name.with_suffix("") for name in names)
-    stems = [name if uses[name.with_suffix("")] > 1 else name.with_suffix("") for name in names]
-    images = [output / f"{stem}.{suffix or FORMATS[0]}" for stem in stems]
-    clashes = {image.resolve() for image in images} & {scan.resolve() for scan in scans}
-    require(
-        not clashes and len(set(images)) == len(images), f"some images in {output} would replace scans or each other"
-    )
-    return list(zip(scans, images, strict=True))
+    names_format = output.lower().endswith(tuple(f".{name}" for name in FORMATS))
+    if source.is_dir() or Path(output).is_dir() or output.endswith(("/", os.sep)) or (suffix and not names_format):
+        return plan_folder(source, Path(output), suffix or FORMATS[0], extras)
+    require(not suffix or output.lower().endswith(f".{suffix}"), f"--format {suffix} does not match {output}")
+    return Plan([(source, Path(output))])
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -76,11 +85,14 @@ def _parser() -> argparse.ArgumentParser:
         prog="tfpnp-reconstruct", description="Reconstruct raw Cartesian MRI scans, with no settings needed."
     )
     add = parser.add_argument
-    add("input", type=Path, help="a fastMRI, ISMRMRD, BART, MATLAB or NumPy file, or a folder of them")
-    add("-o", "--output", type=Path, required=True, help=f"a file ending in .{', .'.join(FORMATS)}; or a folder")
+    add("input", type=Path, help="a Siemens twix, ISMRMRD, fastMRI, BART, MATLAB or NumPy file, or a folder of them")
+    add("-o", "--output", required=True, help=f"a file ending in .{', .'.join(FORMATS)}; or a folder/")
     add("--format", choices=FORMATS, help=f"of the images written into a folder (default: {FORMATS[0]})")
     add("--overwrite", action="store_true", help="replace images that exist")
-    add("--variable", help="the array to read, in a file with several")
+    add("--save-phase", action="store_true", help="also write the phase in radians, as NAME_phase")
+    add("--save-maps", action="store_true", help="also write the coil maps, as NAME_maps.npy or NAME_maps.cfl")
+    add("--patient-details", action="store_true", help="copy the patient's name, ID, birth date and sex into DICOM")
+    add("--variable", help="the array, ISMRMRD group or twix measurement to read, in a file with several")
     add("--axes", help="the names of the array's axes, such as x,y,slice,coil")
     add("--mask", type=Path, help="a file with the sampling mask (default: the samples that are not zero)")
     add("--maps", type=Path, help="a file with coil maps (default: ESPIRiT)")

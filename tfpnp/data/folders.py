@@ -1,6 +1,7 @@
 """Finding files, and telling them apart."""
 
 import hashlib
+from collections import deque
 from pathlib import Path
 
 from tfpnp.errors import reading, require
@@ -13,10 +14,29 @@ def find_files(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
     require(path.exists(), f"{path} does not exist")
     if not path.is_dir():
         return [path]
-    visible = (f for f in path.rglob("*") if not any(part.startswith(".") for part in f.relative_to(path).parts))
-    files = sorted(file for file in visible if file.name.lower().endswith(suffixes) and not file.is_dir())
+    files = [file for file in visible_files(path) if file.name.lower().endswith(suffixes)]
     require(files, f"{path} holds no {', '.join(suffixes)} files")
     return files
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """Every file in a folder and below it that is not hidden, in order. Links are followed, to each folder once."""
+    files, seen, waiting = [], set(), deque([folder])
+    while waiting:
+        current = waiting.popleft()
+        if current.resolve() in seen:
+            continue
+        seen.add(current.resolve())
+        for entry in sorted(current.iterdir()):
+            if entry.name.startswith("."):
+                continue
+            if not entry.is_dir():
+                files.append(entry)
+            elif entry.is_symlink():  # Links wait, so that a folder that is also there itself keeps its own name.
+                waiting.append(entry)
+            else:
+                waiting.appendleft(entry)
+    return sorted(files)
 
 
 def fingerprint(path: Path) -> str:

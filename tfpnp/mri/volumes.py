@@ -2,24 +2,27 @@
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from tqdm import tqdm
 
+from tfpnp.data.folders import fingerprint
 from tfpnp.errors import InputError, require
 from tfpnp.hardware import choose_device
 from tfpnp.mri.calibration.checks import measure
-from tfpnp.mri.calibration.pipeline import Measured
+from tfpnp.mri.calibration.measured import Measured
+from tfpnp.mri.io import outputs
 from tfpnp.mri.io.cfl import header_of
 from tfpnp.mri.io.formats import open_maps, open_scan
-from tfpnp.mri.io.masks import read_mask
+from tfpnp.mri.io.masks import read_masks
+from tfpnp.mri.io.plan import with_extras
 from tfpnp.mri.io.scan import Scan
-from tfpnp.mri.io.writers import Volume, files_of, require_free, write_volume
+from tfpnp.mri.io.spool import Spool
+from tfpnp.mri.io.volume import Volume
 from tfpnp.mri.reconstruction import SliceResult, reconstruct_slices
 from tfpnp.tuning.choice import choose_controller
 
@@ -39,6 +42,13 @@ class FileOptions:
     policy: str | None = None
     device: str | None = None
     overwrite: bool = False
+    save_phase: bool = False
+    save_maps: bool = False
+    patient_details: bool = False
+
+    @property
+    def extras(self) -> list[str]:
+        return [name for name, wanted in (("phase", self.save_phase), ("maps", self.save_maps)) if wanted]
 
 
 class FileReconstructor:
@@ -49,71 +59,148 @@ class FileReconstructor:
         self.solver, self.controller = choose_controller(
             options.solver, options.denoiser, options.policy, real=options.real
         )
-        self.mask = read_mask(options.mask) if options.mask else None
+        if options.mask:
+            read_masks(options.mask)  # A bad mask fails once, not for each scan.
 
-    def __call__(self, source: Path, output: Path) -> dict[str, Any]:
-        """Write the image, and return the record that was written with it. Slices wait on disk, not in memory."""
-        self._require_safe(source, output)
-        scan = open_scan(source, variable=self.options.variable, axes=self.options.axes)
-        record = self._record(scan)
+    def __call__(self, source: Path, output: Path, *, resume: bool = False) -> str | None:
+        """Write the image and its extras, and return a line on how the scan was read.
+
+        resume: keep what the same scan and options have made already, and return None if that is everything.
+        """
+        options = self.options
+        record = self._record(source)
+        paths = with_extras(output, options.extras)
+        if resume and not options.overwrite:
+            paths = {name: path for name, path in paths.items() if not _is_done(path, record)}
+        if not paths:
+            return None
+        for path in paths.values():
+            self._require_safe(source, path)
+        for_scoring = outputs.suffix_of(output) == ".h5"
+        scan = open_scan(source, variable=options.variable, axes=options.axes, for_scoring=for_scoring)
+        record |= {"layout": scan.layout, "stack": scan.stack, "shape": scan.framing.shape}
         output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=output.parent) as spool:
-            results = reconstruct_slices(self._slices(scan), self.solver, self.controller, real=self.options.real)
+        with tempfile.TemporaryFile(dir=output.parent) as file:
+            images, maps = Spool(file), Spool(file)
             try:
-                for result in tqdm(results, total=len(scan), unit="slice", leave=False, delay=1, mininterval=1):
-                    image = result.image.to(torch.complex64)
-                    require(image.isfinite().all(), "its values are too large for single precision")
-                    np.save(spool, image.numpy())
-                    record["slices"].append(_slice_record(result))
+                record["slices"] = self._solve(scan, images, maps if "maps" in paths else None)
             except InputError as error:
                 raise error if str(source) in str(error) else InputError(f"{source}: {error}") from None
-
-            def spooled() -> Iterator[np.ndarray]:
-                spool.seek(0)
-                return (np.load(spool) for _ in range(len(scan)))
-
-            volume = Volume(spooled, scan.stack, scan.framing.shape, scan.voxel_size, record)
-            write_volume(output, volume, overwrite=self.options.overwrite)
-        return record
+            volume = Volume(scan, scan.stack, images.plane, record, names_patient=options.patient_details)
+            if "maps" in paths:
+                outputs.write_volume(paths["maps"], _maps_volume(volume, maps), overwrite=options.overwrite)
+            if "phase" in paths:
+                phase = replace(volume, image=lambda index: np.angle(images.plane(index)), is_phase=True)
+                outputs.write_volume(paths["phase"], phase, overwrite=options.overwrite)
+            if "image" in paths:
+                outputs.write_volume(output, volume, overwrite=options.overwrite)
+        return _summary(scan, record["slices"], output)
 
     def _require_safe(self, source: Path, output: Path) -> None:
         inputs = [path for path in (source, self.options.mask, self.options.maps) if path]
         protected = [file for path in inputs for file in (path, header_of(path)) if file.exists()]
-        for file in files_of(output):
-            require(
-                not (file.exists() and any(map(file.samefile, protected))), f"{file} is an input; it is never replaced"
-            )
-        require_free(output, self.options.overwrite)
+        for file in outputs.existing_files(output):
+            require(not any(map(file.samefile, protected)), f"{file} is an input; it is never replaced")
+        outputs.require_free(output, self.options.overwrite)
+
+    def _solve(self, scan: Scan, images: Spool, maps: Spool | None) -> list[dict[str, Any]]:
+        """Fill the spools, and return the record of each slice."""
+        shares: list[float] = []
+
+        def noting_shares() -> Iterator[tuple[Measured, float]]:
+            for measured, unit in self._slices(scan):
+                shares.append(round(float(measured.mask.float().mean()), 4))
+                yield measured, unit
+
+        records = []
+        results = reconstruct_slices(noting_shares(), self.solver, self.controller, real=self.options.real)
+        for index, result in enumerate(tqdm(results, total=len(scan), unit="slice", leave=False, delay=1)):
+            images.append(result.image.numpy())
+            if maps:
+                own = result.maps
+                maps.append(np.ones((1, 1, *scan.framing.shape)) if own is None else own.numpy())
+            records.append(_slice_record(result) | {"sampled": shares[index]})
+        return records
 
     def _slices(self, scan: Scan) -> Iterator[tuple[Measured, float]]:
         maps = open_maps(self.options.maps, scan) if self.options.maps else None
+        masks = None
+        if self.options.mask:
+            masks = read_masks(self.options.mask, (scan.encoded_axes["height"], scan.encoded_axes["width"]))
+            fits = len(masks) in (1, scan.stack["slice"], len(scan))
+            require(fits, f"masks of shape {masks.shape} do not fit {len(scan)} slices")
         for index in range(len(scan)):
             part = scan.read(index)
             yield measure(
-                part.kspace if part.mask is None or self.mask is None else part.kspace * part.mask,
+                part.kspace if part.mask is None or masks is None else part.kspace * part.mask,
                 self.device,
-                mask=part.mask if self.mask is None else self.mask,
+                mask=part.mask if masks is None else masks[index % len(masks)],
                 maps=maps(index) if maps else None,
                 noise=part.covariance if self.options.noise_std is None else self.options.noise_std,
                 reference=part.reference,
                 framing=scan.framing,
             )
 
-    def _record(self, scan: Scan) -> dict[str, Any]:
+    def _record(self, source: Path) -> dict[str, Any]:
+        options = self.options
         return {
             "version": version("tfpnp-mri"),
-            "source": scan.path.name,
+            "source": source.name,
+            "fingerprint": _content(source),
             "solver": self.solver.name,
             "denoiser": self.solver.denoiser.identity,
-            "policy": Path(self.options.policy).name if self.options.policy else "default",
-            "real": self.options.real,
-            "stack": scan.stack,
-            "shape": scan.framing.shape,
-            "slices": [],
+            "policy": Path(options.policy).name if options.policy else "default",
+            "real": options.real,
+            "options": {
+                "variable": options.variable,
+                "axes": options.axes,
+                "mask": options.mask and _content(options.mask),
+                "maps": options.maps and _content(options.maps),
+                "noise_std": options.noise_std,
+                "denoiser": options.denoiser and Path(options.denoiser).name,
+                "patient_details": options.patient_details,
+            },
         }
+
+
+def _content(path: Path) -> str:
+    """A file's fingerprint. For BART's pairs it is that of the samples, however the pair was named."""
+    samples = header_of(path).with_suffix(".cfl")
+    is_pair = (path.suffix == ".hdr" or not path.exists()) and samples.exists()
+    return fingerprint(samples if is_pair else path) if is_pair or path.is_file() else ""
+
+
+def _is_done(path: Path, record: dict[str, Any]) -> bool:
+    stored = outputs.stored_record(path)
+    if stored is None:
+        return False
+    same = all(
+        stored.get(key, record[key]) == record[key] for key in ("fingerprint", "solver", "policy", "real", "options")
+    )
+    require(same, f"{path} was made from other data or with other options; give --overwrite to replace it")
+    return True
+
+
+def _maps_volume(images: Volume, maps: Spool) -> Volume:
+    """Slices with fewer sets of maps than others get zeros for the rest."""
+    sets, coils = max(shape[0] for shape in maps.shapes), images.scan.coils
+
+    def plane(index: int) -> np.ndarray:
+        own, number = divmod(index, sets * coils)
+        return maps.plane(own, number) if number < maps.shapes[own][0] * coils else np.zeros(images.shape, np.complex64)
+
+    return replace(images, stack=images.stack | {"map": sets, "coil": coils}, image=plane)
 
 
 def _slice_record(result: SliceResult) -> dict[str, Any]:
     parameters = {name: values.astype(float).round(6).tolist() for name, values in result.parameters.items()}
     numbers = {name: value for name, value in vars(result).items() if name not in ("image", "own_maps")}
     return numbers | {"parameters": parameters}
+
+
+def _summary(scan: Scan, slices: list[dict[str, Any]], output: Path) -> str:
+    filled = [record for record in slices if record["sampled"]] or slices
+    sampled, noise = (np.median([record[name] for record in filled]) for name in ("sampled", "noise_std"))
+    sizes = " × ".join(map(str, [*scan.stack.values(), *scan.framing.shape]))
+    orientation = ", left and right unknown" if scan.affines is None else ""
+    return f"{scan.path}: {scan.layout}, {sampled:.0%} sampled, noise {noise:.3g} -> {output}: {sizes}{orientation}"

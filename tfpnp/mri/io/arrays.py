@@ -1,51 +1,37 @@
-"""Scans and coil maps from arrays with named axes."""
+"""Frames and coil maps from arrays with named axes."""
 
 import math
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from tfpnp.errors import InputError, require
-from tfpnp.mri.framing import Framing
-from tfpnp.mri.io.hybrid import along_readout
-from tfpnp.mri.io.scan import Scan, Slice, check_size, check_volume
+from tfpnp.mri.io.averages import mean_of
+from tfpnp.mri.io.axes import FOURIER
+from tfpnp.mri.io.frames import Frames
+from tfpnp.mri.io.scan import Scan, Slice, check_volume
 from tfpnp.mri.io.stored import Stored
 
-_MAP_ORDERS = ("coil x y", "x y coil", "slice coil x y", "slice x y coil", "x y slice coil", "x y coil slice")
+_MAP_ORDERS = (
+    *("coil x y", "x y coil", "slice coil x y", "slice x y coil", "x y slice coil", "x y coil slice"),
+    *("map coil x y", "slice map coil x y"),
+)
 
 
-def array_scan(path: Path, array: Stored, names: Sequence[str]) -> Scan:
+def array_frames(array: Stored, names: Sequence[str]) -> Frames:
     sizes = dict(zip(names, array.shape, strict=True))
-    require(sizes.get("set", 1) == 1, "it has several map sets, so it holds coil maps and not k-space")
-    fourier, coils = _fourier(sizes), sizes.get("coil", 1)
-    plane = tuple(sizes[name] for name in fourier[-2:])
-    check_size(1, coils, plane)
-    check_volume([sizes.get(name, 1) for name in ("average", "coil", *fourier)])
-    stack, read_part = _parts(array, names, ("average", "coil", *fourier))
-
-    def averaged(index: int) -> np.ndarray:
-        part = read_part(index)
-        return part[0] if len(part) == 1 else part.sum(0) / np.maximum(np.count_nonzero(part, 0), 1).astype(np.float32)
-
-    read: Callable[[int], np.ndarray] = averaged
-    if len(fourier) == 3:
-        read = along_readout(averaged, (coils, sizes["x"], *plane), 0, sizes["x"])
-        stack = slices_of_volumes(stack, sizes["x"])
-    return Scan(path, stack, coils, Framing.whole(plane), lambda index: Slice(read(index)))
-
-
-def slices_of_volumes(stack: dict[str, int], count: int) -> dict[str, int]:
-    """The stack once each 3-D volume has become `count` slices."""
-    slabs = {"slab": stack["slice"]} if stack["slice"] > 1 else {}
-    return {name: size for name, size in stack.items() if name != "slice"} | slabs | {"slice": count}
+    require(sizes.get("map", 1) == 1, "it has several map sets, so it holds coil maps and not k-space")
+    grid = {name: sizes[name] for name in _fourier(sizes)}
+    check_volume([sizes.get(name, 1) for name in ("average", "coil", *grid)])
+    stack, read = _parts(array, names, ("average", "coil", *grid))
+    return Frames(stack, sizes.get("coil", 1), grid, lambda index: Slice(mean_of(read(index))))
 
 
 def array_maps(array: Stored, names: Sequence[str] | None, scan: Scan) -> Callable[[int], np.ndarray]:
     """(sets, coils, height, width) for each slice of a scan. Axes with no names are matched with the scan's."""
     names = names or _match_maps(array.shape, scan)
     fourier = _fourier(dict(zip(names, array.shape, strict=True)))
-    stack, read = _parts(array, names, ("set", "coil", *fourier[-2:]))
+    stack, read = _parts(array, names, ("map", "coil", *fourier[-2:]))
     count = math.prod(stack.values())
     require(
         count in (1, scan.stack["slice"], len(scan)), f"it has maps for {count} slices, but the scan has {len(scan)}"
@@ -54,7 +40,7 @@ def array_maps(array: Stored, names: Sequence[str] | None, scan: Scan) -> Callab
 
 
 def _fourier(sizes: dict[str, int]) -> list[str]:
-    fourier = [name for name in "xyz" if sizes.get(name, 1) > 1]
+    fourier = [name for name in FOURIER if sizes.get(name, 1) > 1]
     require(len(fourier) >= 2, f"k-space needs two axes, but the sizes are {[n for n in sizes.values() if n > 1]}")
     return fourier
 
@@ -78,7 +64,7 @@ def _parts(array: Stored, names: Sequence[str], core: Sequence[str]) -> tuple[di
 
 def _match_maps(shape: tuple[int, ...], scan: Scan) -> list[str]:
     height, width = scan.framing.encoded
-    wanted = {"slice": len(scan), "coil": scan.coils, "x": height, "y": width}
+    wanted = {"map": 2, "slice": len(scan), "coil": scan.coils, "x": height, "y": width}
     for order in _MAP_ORDERS:
         names = [name for name in order.split() if wanted[name] > 1]
         if [wanted[name] for name in names] == [size for size in shape if size > 1]:

@@ -1,5 +1,6 @@
 """BART's .cfl and .hdr pairs."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from tfpnp.errors import require
 from tfpnp.mri.io.stored import Stored, raw_array
 
 AXES = (
-    *("x", "y", "z", "coil", "set", "echo", "coefficient", "coefficient2"),
+    *("x", "y", "z", "coil", "map", "echo", "coefficient", "coefficient2"),
     *("iteration", "shift", "time", "time2", "level", "slice", "average", "batch"),
 )
+_SYNONYMS = {"contrast": "echo", "repetition": "time", "phase": "time2"}
+_SPARE = ("coefficient", "coefficient2", "iteration", "shift", "level", "batch", "average", "time2", "time", "echo")
 
 
 def header_of(path: Path) -> Path:
@@ -37,3 +40,12 @@ def cfl_array(path: Path) -> Stored:
 
 def header_text(sizes: dict[str, int]) -> str:
     return f"# Dimensions\n{' '.join(str(sizes.get(axis, 1)) for axis in AXES)}\n"
+
+
+def axes_for(names: Sequence[str], known: dict[str, str]) -> dict[str, str]:
+    """One of BART's axes for each name: the known one, else the one that means the same, else a spare one."""
+    axes = {name: known[name] for name in names if name in known}
+    for name in names:
+        choices = (_SYNONYMS.get(name, name), *_SPARE)
+        axes.setdefault(name, next(axis for axis in choices if axis in AXES and axis not in axes.values()))
+    return axes

@@ -4,62 +4,75 @@ It is read field by field, since files in use often lack fields that the schema 
 """
 
 import math
-from dataclasses import dataclass
-from xml.etree import ElementTree
+import re
+from xml.etree.ElementTree import Element, fromstring
 
-from tfpnp.errors import require
-from tfpnp.mri.framing import Framing
+import h5py
+import numpy as np
 
+from tfpnp.mri.io.encoding import Axis, Encoding, Header
+from tfpnp.mri.io.scan import Details
 
-@dataclass(frozen=True)
-class Encoding:
-    """One encoding of a header. Axes are named x (readout), y and z."""
-
-    element: ElementTree.Element
-
-    def text(self, path: str) -> str:
-        return self.element.findtext("/".join(f"{{*}}{part}" for part in path.split("/")), "").strip()
-
-    def number(self, path: str) -> float | None:
-        value = float(self.text(path) or "nan")
-        return value if math.isfinite(value) else None
-
-    def size(self, space: str, axis: str) -> int:
-        """The matrix size in `encodedSpace` or `reconSpace`; 0 if it is not given."""
-        return int(self.number(f"{space}/matrixSize/{axis}") or 0)
-
-    def limit(self, step: int, name: str) -> int | None:
-        value = self.number(f"encodingLimits/kspace_encoding_step_{step}/{name}")
-        return None if value is None else int(value)
-
-    def require_cartesian(self) -> None:
-        trajectory = self.text("trajectory") or "cartesian"
-        require(
-            trajectory.lower() == "cartesian", f"its trajectory is {trajectory}; only Cartesian scans are supported"
-        )
-
-    def pixel(self, axis: str) -> float | None:
-        """The size in mm of a reconstructed pixel."""
-        extent, size = self.number(f"reconSpace/fieldOfView_mm/{axis}"), self.size("reconSpace", axis)
-        return extent / size if extent and extent > 0 and size > 0 else None
-
-    def voxel(self, axes: str) -> tuple[float, float, float] | None:
-        first, second, third = map(self.pixel, axes)
-        return (first, second, third or 1.0) if first and second else None
-
-    def frame(self, axis: str, encoded: int) -> tuple[int, int]:
-        """How many of the encoded pixels lie in the reconstructed field of view, and how many they should become."""
-        asked, pixel = self.size("reconSpace", axis) or encoded, self.pixel(axis)
-        extent = self.number(f"encodedSpace/fieldOfView_mm/{axis}")
-        if not (pixel and extent and extent > 0):
-            return min(asked, encoded), min(asked, encoded)
-        shape = max(1, min(asked, round(extent / pixel)))
-        return max(1, min(encoded, round(encoded * shape * pixel / extent))), shape
-
-    def framing(self, axes: str, encoded: tuple[int, ...]) -> Framing:
-        kept, shape = zip(*map(self.frame, axes, encoded), strict=True)
-        return Framing(encoded, tuple(n // 2 - k // 2 for n, k in zip(encoded, kept, strict=True)), kept, shape)
+_PROTOCOL = {
+    "Manufacturer": "acquisitionSystemInformation/systemVendor",
+    "MagneticFieldStrength": "acquisitionSystemInformation/systemFieldStrength_T",
+    "PatientPosition": "measurementInformation/patientPosition",
+    "RepetitionTime": "sequenceParameters/TR",
+    "FlipAngle": "sequenceParameters/flipAngle_deg",
+}
+_PATIENT = {
+    "PatientName": "subjectInformation/patientName",
+    "PatientID": "subjectInformation/patientID",
+    "PatientBirthDate": "subjectInformation/patientBirthdate",
+    "PatientSex": "subjectInformation/patientGender",
+    "StudyDate": "studyInformation/studyDate",
+    "StudyInstanceUID": "studyInformation/studyInstanceUID",
+}
 
 
-def read_encodings(xml: bytes | str) -> list[Encoding]:
-    return [Encoding(element) for element in ElementTree.fromstring(xml).iterfind("{*}encoding")]
+def read_header(dataset: h5py.Dataset) -> Header:
+    root = fromstring(np.asarray(dataset[()]).item())
+    details = Details(
+        protocol={keyword: _text(root, path) for keyword, path in _PROTOCOL.items()},
+        patient={keyword: _text(root, path) for keyword, path in _PATIENT.items()},
+        echo_times=tuple(float(time.text or 0) for time in root.iterfind("{*}sequenceParameters/{*}TE")),
+    )
+    sequence = _text(root, "sequenceParameters/sequence_type")
+    return Header(
+        encodings=[_encoding(element, sequence) for element in root.iterfind("{*}encoding")],
+        noise_bandwidth=_number(root, "acquisitionSystemInformation/relativeReceiverNoiseBandwidth") or 1,
+        details=details,
+    )
+
+
+def _encoding(element: Element, sequence: str) -> Encoding:
+    # Siemens' converter calls EPI Cartesian, and names it only in these two places.
+    is_epi = re.search(r"EPI|\bepi\b", f"{sequence} {_text(element, 'trajectoryDescription/identifier')}")
+    return Encoding(
+        axes={name: _axis(element, name, step) for step, name in enumerate("xyz")},
+        trajectory="epi" if is_epi else _text(element, "trajectory").lower() or "cartesian",
+        multiband_factor=int(_number(element, "parallelImaging/multiband/multiband_factor")),
+        calibration=_text(element, "parallelImaging/calibrationMode").lower(),
+    )
+
+
+def _axis(element: Element, name: str, step: int) -> Axis:
+    limits = f"encodingLimits/kspace_encoding_step_{step}"
+    return Axis(
+        encoded=int(_number(element, f"encodedSpace/matrixSize/{name}")),
+        encoded_view=_number(element, f"encodedSpace/fieldOfView_mm/{name}"),
+        pixels=int(_number(element, f"reconSpace/matrixSize/{name}")),
+        view=_number(element, f"reconSpace/fieldOfView_mm/{name}"),
+        centre=int(_number(element, f"{limits}/center")),
+        last=int(_number(element, f"{limits}/maximum")),
+    )
+
+
+def _text(element: Element, path: str) -> str:
+    return element.findtext("/".join(f"{{*}}{part}" for part in path.split("/")), "").strip()
+
+
+def _number(element: Element, path: str) -> float:
+    """0 unless the field holds a positive number."""
+    value = float(_text(element, path) or 0)
+    return value if 0 < value < math.inf else 0

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -32,20 +32,30 @@ class Slice:
 
 
 @dataclass(frozen=True)
-class Scan:
-    """stack: the lengths of the axes that are kept apart, by name, in C order. The last is always `slice`.
+class Details:
+    """What a header says of the examination. `protocol` and `patient` are texts by DICOM keyword; times are in ms."""
 
-    read, target: a slice and its stored true image, by flat index.
-    voxel_size: mm along the image's rows, its columns and the slices.
-    """
+    protocol: dict[str, str] = field(default_factory=dict)
+    patient: dict[str, str] = field(default_factory=dict)
+    echo_times: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Slices are counted by one flat index over `stack`."""
 
     path: Path
-    stack: dict[str, int]
+    stack: dict[str, int]  # The lengths of the axes that are kept apart, in C order. The last is always `slice`.
     coils: int
     framing: Framing
     read: Callable[[int], Slice]
-    target: Callable[[int], np.ndarray] | None = None
-    voxel_size: tuple[float, float, float] | None = None
+    layout: str  # How the file was read, in words.
+    encoded_axes: dict[str, str]  # Which of x, y and z the image's `height` and `width` are, and `slice` if 3-D.
+    target: Callable[[int], np.ndarray] | None = None  # A slice's stored true image.
+    voxel_size: tuple[float, ...] | None = None  # mm along the height and the width, and the slices' thickness.
+    affines: np.ndarray | None = None  # (slices, 4, 4): see `geometry`.
+    bart_axes: dict[str, str] = field(default_factory=dict)  # Where a .cfl file had each axis.
+    details: Details = field(default_factory=Details)
 
     def __post_init__(self) -> None:
         check_size(len(self), self.coils, self.framing.encoded)
@@ -53,6 +63,10 @@ class Scan:
 
     def __len__(self) -> int:
         return math.prod(self.stack.values())
+
+
+def sizes_in_words(sizes: dict[str, int]) -> str:
+    return " × ".join(f"{name} {size}" for name, size in sizes.items())
 
 
 def check_size(slices: int, coils: int, shape: Sequence[int]) -> None:

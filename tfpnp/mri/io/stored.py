@@ -1,12 +1,13 @@
 """Arrays in files, read in parts. Each read opens the file anew, so nothing stays open or mapped."""
 
 import math
+import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
@@ -15,6 +16,9 @@ from tfpnp.errors import require
 from tfpnp.mri.io.scan import check_volume
 
 Index = tuple[Any, ...]
+Loaded = TypeVar("Loaded")
+
+COMPLEX_FIELDS = (("real", "imag"), ("re", "im"))
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,25 @@ class Stored:
         """A real array whose last axis holds real and imaginary parts, as complex. Others stay as they are."""
         if len(self.shape) < 3 or self.shape[-1] != 2 or self.holds_complex():
             return self
-        return Stored(self.shape[:-1], True, lambda index: self[*index, 0] + 1j * self[*index, 1])
+        return self.parts_as_complex(len(self.shape) - 1)
+
+    def parts_as_complex(self, axis: int) -> "Stored":
+        """Without an axis of length 2 that holds the real and the imaginary part."""
+
+        def read(index: Index) -> np.ndarray:
+            real, imaginary = (self[*index[:axis], part, *index[axis:]] for part in (0, 1))
+            return real + 1j * imaginary
+
+        return Stored(self.shape[:axis] + self.shape[axis + 1 :], True, read)
+
+    def turns_as_complex(self) -> "Stored":
+        """With a last axis half as long, from one on which real and imaginary parts take turns."""
+
+        def read(index: Index) -> np.ndarray:
+            values = self[index[:-1]]
+            return (values[..., 0::2] + 1j * values[..., 1::2])[..., index[-1]]
+
+        return Stored((*self.shape[:-1], self.shape[-1] // 2), True, read)
 
 
 def raw_array(path: Path, dtype: np.dtype, shape: tuple[int, ...], *, offset: int = 0, fortran: bool) -> Stored:
@@ -77,16 +99,36 @@ def npz_arrays(path: Path) -> dict[str, Stored]:
 
 
 def matlab_arrays(path: Path) -> dict[str, Stored]:
-    """The numeric variables of a MATLAB file from before version 7.3."""
+    """The numeric arrays of a MATLAB file from before version 7.3, those inside structs and cells too."""
     from scipy.io import loadmat, whosmat
 
     def load(name: str) -> np.ndarray:
-        return loadmat(path, variable_names=[name])[name]
+        variable = re.split(r"[.({]", name)[0]
+        return dict(_members(variable, loadmat(path, variable_names=[variable])[variable]))[name]
 
-    numeric = ("double", "single", "logical", "int", "uint")
-    return {
-        name: _in_memory(shape, None, load, name) for name, shape, kind in whosmat(path) if kind.startswith(numeric)
-    }
+    arrays = {}
+    for variable, shape, kind in whosmat(path):
+        if kind in ("struct", "cell"):
+            for name, array in _members(variable, loadmat(path, variable_names=[variable])[variable]):
+                arrays[name] = _in_memory(array.shape, array.dtype.kind == "c", load, name)
+        elif kind.startswith(("double", "single", "logical", "int", "uint")):
+            arrays[variable] = _in_memory(shape, None, load, variable)
+    return arrays
+
+
+def _members(name: str, value: object) -> Iterator[tuple[str, np.ndarray]]:
+    """Each numeric array in a value, under the name that MATLAB would give it."""
+    if not isinstance(value, np.ndarray):
+        return
+    if value.dtype.kind in "biufc":
+        yield name, value
+    elif value.dtype.names:
+        for number, struct in enumerate(value.ravel("F"), 1):
+            for field in value.dtype.names:
+                yield from _members(f"{name}({number}).{field}" if value.size > 1 else f"{name}.{field}", struct[field])
+    elif value.dtype == object:
+        for number, cell in enumerate(value.ravel("F"), 1):
+            yield from _members(f"{name}{{{number}}}", cell)
 
 
 def hdf5_arrays(path: Path, *, matlab: bool = False) -> dict[str, Stored]:
@@ -97,16 +139,19 @@ def hdf5_arrays(path: Path, *, matlab: bool = False) -> dict[str, Stored]:
         def read(index: Index) -> np.ndarray:
             with h5py.File(path, "r") as file:
                 values = np.asarray(file[name][index[::-1] if matlab else index])
-            values = values["real"] + 1j * values["imag"] if values.dtype.names else values
+            if values.dtype.names:
+                real, imaginary = (values[field] for field in values.dtype.names)
+                values = real + 1j * imaginary
             return values.T if matlab else values
 
         return read
 
     def visit(name: str, node: object) -> None:
         if isinstance(node, h5py.Dataset) and node.shape and not name.startswith("#"):
-            is_complex = node.dtype.kind == "c" or node.dtype.names == ("real", "imag")
+            is_complex = node.dtype.kind == "c" or node.dtype.names in COMPLEX_FIELDS
             if is_complex or node.dtype.kind in "biuf":
-                arrays[name] = Stored(node.shape[::-1] if matlab else node.shape, is_complex, reader(name))
+                shape = node.shape[::-1] if matlab else node.shape
+                arrays[name.replace("/", ".") if matlab else name] = Stored(shape, is_complex, reader(name))
 
     with h5py.File(path, "r") as file:
         file.visititems(visit)
@@ -127,6 +172,6 @@ def _in_memory(shape: tuple[int, ...], is_complex: bool | None, load: Callable[[
 
 
 @lru_cache(maxsize=3)
-def recently_loaded(load: Callable[[Any], np.ndarray], key: str | int) -> np.ndarray:
+def recently_loaded(load: Callable[[Any], Loaded], key: str | int) -> Loaded:
     """For volumes that can only be read whole. One small cache serves all files, so a dataset never fills memory."""
     return load(key)
