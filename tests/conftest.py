@@ -1,5 +1,6 @@
 import os
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from helpers import SmoothingDenoiser, phantom
 from hypothesis import settings
 from PIL import Image
 
+from tfpnp.commands import reconstruct
 from tfpnp.data.settings import DataSettings
 from tfpnp.denoisers import LearnedDenoiser
 from tfpnp.denoisers.networks import UNet
@@ -47,6 +49,12 @@ def call(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HYDRA_FULL_ERROR", "0")
     return call
+
+
+@pytest.fixture
+def run(call):
+    """tfpnp-reconstruct, in the test's own folder."""
+    return partial(call, reconstruct)
 
 
 @pytest.fixture

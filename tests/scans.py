@@ -9,8 +9,20 @@ import torch
 from helpers import phantom
 
 from tfpnp.mri import masks
+from tfpnp.mri.io.formats import open_scan
 from tfpnp.mri.simulation import coil_maps, smooth_phase
 from tfpnp.physics.random import complex_noise
+
+DIRECT = ("--solver", "zero_filled", "--noise-std", "0")  # Options for the plain inverse transform.
+
+
+def samples(*shape, seed=0):
+    return (np.random.default_rng(seed).standard_normal((*shape, 2)) @ [1, 1j]).astype(np.complex64)
+
+
+def everything(path, **options):
+    scan = open_scan(path, **options)
+    return np.stack([scan.read(index).kspace for index in range(len(scan))])
 
 
 def to_kspace(images, axes=(-2, -1)):
@@ -43,7 +55,9 @@ def psnr(image, truth):
     return -10 * np.log10(np.mean((np.abs(image) - truth) ** 2) / truth.max() ** 2)
 
 
-def header(encoded, recon=None, encoded_fov=None, recon_fov=None, limits=None, trajectory="cartesian", extra=""):
+def header(
+    encoded, recon=None, encoded_fov=None, recon_fov=None, limits=None, trajectory="cartesian", extra="", system=""
+):
     def space(name, size, fov):
         parts = [("matrixSize", (*size, 1)), ("fieldOfView_mm", fov and (*fov, 5))]
         triples = (
@@ -53,7 +67,8 @@ def header(encoded, recon=None, encoded_fov=None, recon_fov=None, limits=None, t
 
     steps = f"<center>{limits[0]}</center><maximum>{limits[1]}</maximum>" if limits else ""
     return (
-        '<ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD"><encoding>'
+        '<ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD">'
+        f"<acquisitionSystemInformation>{system}</acquisitionSystemInformation><encoding>"
         f"{space('encodedSpace', encoded, encoded_fov)}{space('reconSpace', recon or encoded, recon_fov)}"
         f"<encodingLimits><kspace_encoding_step_1>{steps}</kspace_encoding_step_1></encodingLimits>"
         f"<trajectory>{trajectory}</trajectory>{extra}</encoding></ismrmrdHeader>"
@@ -66,8 +81,8 @@ def write_fastmri(path, kspace, xml=None, **others):
     return path
 
 
-def readout(samples, *flags, line=0, partition=0, head=None, **counters):
-    acquisition = ismrmrd.Acquisition.from_array(np.ascontiguousarray(samples, np.complex64))
+def readout(samples, *flags, line=0, partition=0, head=None, trajectory=None, **counters):
+    acquisition = ismrmrd.Acquisition.from_array(np.ascontiguousarray(samples, np.complex64), trajectory)
     for name, value in {"center_sample": samples.shape[1] // 2, **(head or {})}.items():
         setattr(acquisition, name, value)
     for name, value in {"kspace_encode_step_1": line, "kspace_encode_step_2": partition, **counters}.items():
@@ -84,10 +99,16 @@ def lines_of(kspace, *flags, **counters):
 
 
 def write_ismrmrd(path, xml, readouts):
+    """All at once, since the library takes milliseconds to append each readout."""
     with closing(ismrmrd.Dataset(str(path))) as dataset:
         dataset.write_xml_header(xml)
-        for acquisition in readouts:
-            dataset.append_acquisition(acquisition)
+    records = np.zeros(len(readouts), ismrmrd.hdf5.acquisition_dtype)
+    for number, one in enumerate(readouts):
+        records["head"][number] = np.frombuffer(one.getHead(), ismrmrd.hdf5.acquisition_header_dtype)[0]
+        records["data"][number] = one.data.view(np.float32).ravel()
+        records["traj"][number] = one.traj.ravel()
+    with h5py.File(path, "r+") as file:
+        file["dataset/data"] = records
     return path
 
 

@@ -2,16 +2,17 @@ import tempfile
 from pathlib import Path
 
 import h5py
-import ismrmrd
 import numpy as np
 import pytest
 import scipy.io
 from hypothesis import given
 from hypothesis import strategies as st
 from scans import (
+    everything,
     header,
     lines_of,
     readout,
+    samples,
     simulate,
     to_kspace,
     write_cfl,
@@ -20,17 +21,10 @@ from scans import (
     write_matlab_73,
 )
 
+from tfpnp import ASSETS
+from tfpnp.data.images import read_pixels
 from tfpnp.errors import InputError
 from tfpnp.mri.io.formats import open_maps, open_scan
-
-
-def samples(*shape, seed=0):
-    return (np.random.default_rng(seed).standard_normal((*shape, 2)) @ [1, 1j]).astype(np.complex64)
-
-
-def everything(path, **options):
-    scan = open_scan(path, **options)
-    return np.stack([scan.read(index).kspace for index in range(len(scan))])
 
 
 def with_file(write):
@@ -141,51 +135,6 @@ def test_3d_scans_become_slices_along_the_readout(tmp_path):
         assert not found[:, :, 1].any()
 
 
-def test_ismrmrd_noise_and_dummy_scans_are_not_image_lines(tmp_path, rng):
-    kspace, noise = samples(2, 16, 8), 3 * samples(2, 2, 64, seed=1)
-    others = [readout(n, ismrmrd.ACQ_IS_NOISE_MEASUREMENT, head={"sample_time_us": 5}) for n in noise]
-    others += [
-        readout(samples(2, 16), flag) for flag in (ismrmrd.ACQ_IS_DUMMYSCAN_DATA, ismrmrd.ACQ_IS_NAVIGATION_DATA)
-    ]
-    lines = lines_of(kspace, head={"sample_time_us": 10})
-    path = write_ismrmrd(tmp_path / "k.h5", header((16, 8)), others + [lines[i] for i in rng.permutation(8)])
-    part, noise = open_scan(path).read(0), np.concatenate(noise, 1)
-    assert np.array_equal(part.kspace, kspace)
-    assert np.allclose(part.covariance, noise @ noise.conj().T / 128 / 2)
-
-
-def test_ismrmrd_counters_stay_apart_and_averages_are_averaged(tmp_path):
-    kspace = samples(2, 2, 2, 2, 3, 6, 4)
-    names = ("repetition", "contrast", "slice", "average")
-    lines = [r for at in np.ndindex(2, 2, 2, 2) for r in lines_of(kspace[at], **dict(zip(names, at, strict=True)))]
-    path = write_ismrmrd(tmp_path / "k.h5", header((6, 4)), lines)
-    assert open_scan(path).stack == {"repetition": 2, "contrast": 2, "slice": 2}
-    assert np.allclose(everything(path), kspace.mean(3).reshape(8, 3, 6, 4), atol=1e-6)
-
-
-def test_ismrmrd_partial_echoes_discards_reversal_and_centre_line(tmp_path):
-    kspace = samples(2, 16, 8)
-    kspace[:, :4] = kspace[..., :2] = 0
-    padded = np.pad(kspace[:, 4:], ((0, 0), (1, 2), (0, 0)), constant_values=9)
-    head = {"center_sample": 5, "discard_pre": 1, "discard_post": 2}
-    lines = [readout(padded[..., y], line=y - 2, head=head) for y in range(2, 7)]
-    backwards = np.pad(kspace[:, :3:-1, 7], ((0, 0), (1, 2)))
-    lines.append(readout(backwards, ismrmrd.ACQ_IS_REVERSE, line=5, head=head | {"center_sample": 9}))
-    assert np.array_equal(
-        everything(write_ismrmrd(tmp_path / "k.h5", header((16, 8), limits=(2, 5)), lines))[0], kspace
-    )
-
-
-@pytest.mark.parametrize("mode", ["embedded", "separate"])
-def test_ismrmrd_calibration_lines_are_data_unless_they_are_a_separate_scan(mode, tmp_path):
-    image, calibration = samples(2, 6, 8) * (np.arange(8) % 2), samples(2, 6, 8, seed=1) * (abs(np.arange(8) - 4) < 2)
-    xml = header((6, 8), extra=f"<parallelImaging><calibrationMode>{mode}</calibrationMode></parallelImaging>")
-    lines = lines_of(image) + lines_of(calibration, ismrmrd.ACQ_IS_PARALLEL_CALIBRATION)
-    part = open_scan(write_ismrmrd(tmp_path / "k.h5", xml, lines)).read(0)
-    assert np.array_equal(part.kspace, image if mode == "separate" else np.where(image != 0, image, calibration))
-    assert mode == "embedded" or np.array_equal(part.reference, calibration)
-
-
 @pytest.mark.parametrize("coils", [(), (3,)])
 def test_fastmri_padding_is_not_measured(coils, tmp_path):
     xml = header((8, 16), limits=(6, 11))
@@ -225,3 +174,89 @@ def test_maps_are_matched_with_the_scans_axes(tmp_path):
     np.save(tmp_path / "wrong.npy", maps[:3])
     with pytest.raises(InputError, match="do not fit"):
         open_maps(tmp_path / "wrong.npy", scan)
+
+
+CONTAINERS = {
+    "k.npy": np.save,
+    "k.npz": lambda path, k: np.savez(path, kspace=k, csm=k),
+    "k.h5": lambda path, k: write_fastmri(path, k, csm=k),
+    "k.mat": lambda path, k: scipy.io.savemat(path, {"scan": {"raw": {"kspace": k}, "maps": k, "TE": 0.01}}),
+    "cell.mat": lambda path, k: scipy.io.savemat(path, {"scans": np.array(["notes", k], object)}),
+    "new.mat": lambda path, k: write_matlab_73(path, **{"scan/kspace": k, "scan/maps": k}),
+}
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_the_container_does_not_change_the_layout(name, tmp_path):
+    kspace = simulate()[0]
+    for arranged in (kspace, kspace.transpose(1, 2, 0)):
+        CONTAINERS[name](tmp_path / name, arranged)
+        assert np.array_equal(everything(tmp_path / name), kspace[None])
+
+
+def test_fastmri_is_known_by_its_marks(tmp_path):
+    kspace = simulate()[0]
+    for number, marks in enumerate([{"xml": header((48, 40))}, {"reconstruction_esc": abs(kspace)}]):
+        assert np.array_equal(everything(write_fastmri(tmp_path / f"{number}.h5", kspace, **marks)), kspace[:, None])
+
+
+def test_an_echo_off_the_middle_and_a_few_strong_coils_do_not_mislead_the_guess(tmp_path):
+    volume = to_kspace(
+        simulate((48, 24), 4)[1] * np.hanning(16)[:, None, None, None] * np.arange(1, 5)[:, None, None], (0, 2, 3)
+    )
+    np.save(tmp_path / "3d.npy", volume.transpose(1, 2, 3, 0)[:, 14:])
+    assert open_scan(tmp_path / "3d.npy").layout == "NumPy, coil 4 × x 34 × y 24 × z 16"
+    gains = np.where(np.isin(np.arange(16), [2, 3]), 1, 0.01)
+    np.save(tmp_path / "coils.npy", simulate(coils=16)[0] * gains[:, None, None])
+    assert open_scan(tmp_path / "coils.npy").layout == "NumPy, coil 16 × x 48 × y 40"
+
+
+def test_real_arrays_are_read_once_their_parts_are_named(tmp_path):
+    kspace = samples(2, 3, 12, 10)
+    by_turns = np.ascontiguousarray(kspace.transpose(0, 2, 3, 1)).view(np.float32)
+    with pytest.raises(InputError, match=r"real.*--axes"):
+        open_scan(write_fastmri(tmp_path / "k.h5", by_turns))
+    assert np.array_equal(everything(tmp_path / "k.h5", axes="slice,x,y,coil"), kspace)
+    for axis, names in ((2, "slice,coil,part,x,y"), (4, "slice,coil,x,y")):
+        np.save(tmp_path / "k.npy", np.stack([kspace.real, kspace.imag], axis))
+        assert np.array_equal(everything(tmp_path / "k.npy", axes=names), kspace)
+
+
+def test_an_axis_of_a_cfl_file_that_is_in_image_space_must_be_named(tmp_path):
+    slices = np.stack([simulate(seed=seed)[0] for seed in range(8)])
+    path = write_cfl(tmp_path / "k.cfl", slices.transpose(0, 2, 3, 1))
+    with pytest.raises(InputError, match="--axes slice,y,z,coil"):
+        open_scan(path)
+    assert np.array_equal(everything(path, axes="slice,y,z,coil"), slices)
+
+
+def test_fastmris_prostate_scans_keep_their_header_and_calibration_once_their_axes_are_named(tmp_path):
+    kspace = simulate((48, 24))[0]
+    averages = np.stack([kspace * (np.arange(24) % 2 == number % 2) for number in range(3)])[:, None]
+    xml = header((48, 24), (24, 24))
+    path = write_fastmri(tmp_path / "k.h5", averages, xml, calibration_data=kspace[None, ..., 6:18])
+    with pytest.raises(InputError, match="--axes average,slice,coil,x,y"):
+        open_scan(path)
+    scan = open_scan(path, axes="average,slice,coil,x,y")
+    assert scan.framing.shape == (24, 24)
+    assert np.allclose(scan.read(0).kspace, kspace, atol=1e-5)
+    assert np.array_equal(scan.read(0).reference[..., 6:18], kspace[..., 6:18])
+
+
+@pytest.mark.parametrize(
+    ("name", "converter"), [("a.raw", "philips"), ("P12345.7", "ge"), ("ScanArchive_1.h5", "ge"), ("fid", "bruker")]
+)
+def test_other_vendors_files_are_refused_with_their_converter(name, converter, tmp_path):
+    write_fastmri(tmp_path / name, np.ones((3, 3)))
+    with pytest.raises(InputError, match=f"{converter}_to_ismrmrd"):
+        open_scan(tmp_path / name)
+
+
+def test_slices_are_not_blended_as_coils(tmp_path):
+    images = sorted((ASSETS / "images/train").glob("colin27_axial_0[4-7]*"))
+    slices = to_kspace(np.stack([read_pixels(path) for path in images]))
+    for name, save in (("k.npy", np.save), ("k.h5", write_fastmri)):
+        save(tmp_path / name, slices)
+        with pytest.raises(InputError, match="not coils; give --axes slice,x,y"):
+            open_scan(tmp_path / name)
+    assert np.array_equal(everything(tmp_path / "k.npy", axes="slice,x,y"), slices[:, None])

@@ -1,7 +1,6 @@
 import json
 import shutil
 import subprocess
-import sys
 
 import h5py
 import nibabel
@@ -9,34 +8,27 @@ import numpy as np
 import pytest
 from PIL import Image
 from scans import (
+    DIRECT,
     every_other_line,
     header,
     lines_of,
     psnr,
     rss,
+    samples,
     simulate,
+    to_images,
     to_kspace,
     write_cfl,
     write_fastmri,
     write_ismrmrd,
 )
 
-from tfpnp.commands.reconstruct import main
+import tfpnp
 from tfpnp.mri.io import writers
 from tfpnp.mri.io.cfl import cfl_array
+from tfpnp.mri.io.formats import open_maps, open_scan
 
 FULL = 1e-5 * np.stack([simulate(seed=seed)[0] for seed in range(2)])
-DIRECT = ("--solver", "zero_filled", "--noise-std", "0")
-
-
-@pytest.fixture
-def run(monkeypatch, tmp_path):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["tfpnp-reconstruct", *map(str, arguments)])
-        main()
-
-    monkeypatch.chdir(tmp_path)
-    return run
 
 
 @pytest.fixture
@@ -172,8 +164,9 @@ def test_bart_reads_our_images_and_we_read_its_kspace(run):
     def bart(*arguments):
         return subprocess.run(["bart", *arguments], check=True, capture_output=True, text=True).stdout
 
-    bart("phantom", "-k", "-s4", "-x48", "k")
-    bart("fft", "-iu", "3", "k", "coils")
+    bart("phantom", "-k", "-s4", "-x48", "plane")
+    bart("transpose", "0", "2", "plane", "k")
+    bart("fft", "-iu", "6", "k", "coils")
     bart("rss", "8", "coils", "expected")
     run("k", "-o", "ours.cfl", *DIRECT)
     bart("cabs", "ours", "magnitude")
@@ -193,3 +186,97 @@ def test_files_from_the_ismrmrd_tools(run, options):
         phantom, maps = (file[f"dataset/{name}"][0].view(np.complex64) for name in ("phantom", "csm"))
     truth = np.linalg.norm(phantom * maps, axis=0).T
     assert min(psnr(image, truth) for image in np.load("out.npy")) > 35
+
+
+def test_one_line_says_how_the_file_was_read(run, scan, capsys):
+    run(scan, "-o", "new/", "--solver", "zero_filled", "--noise-std", "2e-8")
+    share = (every_other_line(FULL) != 0).mean()
+    assert capsys.readouterr().out == (
+        f"{scan}: fastMRI, slice 2 × coil 4 × x 48 × y 40, {share:.0%} sampled, noise 2e-08 -> "
+        f"new/{scan.stem}.nii.gz: 2 × 48 × 40, left and right unknown\n"
+    )
+
+
+def test_images_and_spokes_are_refused_in_any_container(run, tmp_path):
+    _, truth, maps = simulate((64, 56), 12)
+    spokes = np.exp(-abs(np.arange(64) - 32) / 2)[:, None] * np.exp(1j * samples(4, 64, 40).real)
+    for number, array in enumerate([truth * maps + 0.003 * samples(12, 64, 56), spokes]):
+        np.save(f"{number}.npy", array)
+        cfl = write_cfl(tmp_path / f"{number}.cfl", array.transpose(1, 2, 0)[None])
+        for path in (f"{number}.npy", cfl, write_fastmri(tmp_path / f"{number}.h5", array[None])):
+            with pytest.raises(SystemExit, match="not Cartesian k-space"):
+                run(path, "-o", "out.npy")
+
+
+def save_mask(path, mask):
+    if path.suffix == ".nii":
+        nibabel.save(nibabel.Nifti1Image(np.moveaxis(mask, 0, -1).astype("u1"), np.eye(4)), path)
+    elif path.suffix == ".cfl":
+        write_cfl(path, np.expand_dims(np.moveaxis(mask, 0, -1), tuple(range(2, 13))))
+    else:
+        np.save(path, mask)
+
+
+@pytest.mark.parametrize("name", ["m.npy", "m.nii", "m.cfl"])
+@pytest.mark.parametrize("shape", [(1, 32, 1), (1, 1, 32), (2, 32, 32)])
+def test_a_mask_in_a_file_means_what_it_means_in_python(run, name, shape, rng, tmp_path):
+    kspace = np.stack([simulate((32, 32), 1, seed=seed)[0] for seed in range(2)])
+    mask = rng.random(shape) < 0.7
+    mask[:, shape[1] // 2, shape[2] // 2] = True
+    mask[:, 0, 0] = False
+    np.save("k.npy", kspace)
+    save_mask(tmp_path / name, mask)
+    run("k.npy", "-o", "out.npy", "--mask", name, *DIRECT)
+    expected = tfpnp.reconstruct(kspace, mask=mask, solver="zero_filled", noise_std=0).image
+    assert np.allclose(np.load("out.npy"), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("suffix", ["npy", "cfl"])
+def test_the_phase_and_the_maps_give_back_the_coil_images(run, suffix, tmp_path):
+    kspace = np.stack([simulate(seed=seed)[0] for seed in range(2)])
+    np.save("k.npy", kspace)
+    run("k.npy", "-o", f"out.{suffix}", "--save-phase", "--save-maps", *DIRECT)
+    image, phase = (READERS[suffix](tmp_path / f"{name}.{suffix}")[0] for name in ("out", "out_phase"))
+    read_maps = open_maps(tmp_path / f"out_maps.{suffix}", open_scan(tmp_path / "k.npy"))
+    coils = np.concatenate([read_maps(0), read_maps(1)]) * (abs(image) * np.exp(1j * phase))[:, None]
+    assert np.linalg.norm(coils - to_images(kspace)) < 0.05 * np.linalg.norm(kspace)
+
+
+@pytest.mark.parametrize("suffix", ["nii", "png"])
+def test_the_phase_keeps_its_sign_in_real_formats(run, suffix, tmp_path):
+    image = disc((16, 16), (9, 9)) * np.exp(1j * np.linspace(-2, 2, 16))
+    np.save("k.npy", to_kspace(image))
+    run("k.npy", "-o", f"out.{suffix}", "--save-phase", *DIRECT)
+    if suffix == "nii":
+        phase = nibabel.load("out_phase.nii").get_fdata()[..., 0]
+    else:
+        with Image.open("out_phase.png") as picture:
+            phase = (np.asarray(picture) / 65535 - 0.5) * 2 * np.pi
+    assert np.allclose(phase, np.angle(image), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((1, 12, 10), None), ((12, 1, 10, 1, 1, 3), None), ((9, 12, 10, 1, 1, 2), None), ((12, 10, 3), "x,y,slice")],
+)
+def test_cfl_output_has_the_inputs_axes(run, shape, axes, tmp_path):
+    fourier = (0, 1) if axes else (0, 1, 2)
+    image = 3 + samples(*shape)
+    run(
+        write_cfl(tmp_path / "k.cfl", to_kspace(image, fourier)),
+        "-o",
+        "out.cfl",
+        *DIRECT,
+        *["--axes", axes] * bool(axes),
+    )
+    found = cfl_array(tmp_path / "out.cfl").whole()
+    assert found.shape == (*shape, *[1] * (16 - len(shape)))
+    assert np.allclose(found.reshape(shape), image, atol=1e-4)
+
+
+def test_h5_output_of_a_fastmri_scan_is_cropped_as_its_scoring_crops(run, tmp_path):
+    image, xml = disc((32, 12), (4, 4)), header((32, 12), (16, 16), (200, 100), (100, 100))
+    run(write_fastmri(tmp_path / "k.h5", to_kspace(image)[None], xml), "-o", "out.h5", *DIRECT)
+    assert read_h5("out.h5")[0][0] == pytest.approx(image[10:22], abs=1e-4)
+    path = write_fastmri(tmp_path / "target.h5", to_kspace(image)[None], xml, reconstruction_esc=image[None, 10:22])
+    assert open_scan(path).voxel_size == pytest.approx((200 / 32, 100 / 12, 5))

@@ -43,13 +43,17 @@ def guess_axes(array: Stored) -> list[str]:
     shape = array.shape
     long = [axis for axis, size in enumerate(shape) if size > 1]
     require(len(long) >= 2, f"k-space needs two axes, but the shape is {shape}")
-    fourier = fourier_axes(array)
+    profiles = _profiles(array)
+    fourier = [axis for axis in long if _has_echo(profiles[axis])]
     doubt = f"the layout of shape {shape} is ambiguous; {ADVICE}"
+    shortest = min(long, key=lambda axis: shape[axis])
+    if shortest in fourier and not _peaks_in_the_middle(profiles[shortest]) and len(long) > 2:
+        fourier.remove(shortest)  # A few neighbouring coils may hold most of the signal.
     if len(fourier) < 2:
         doubt = f"its energy does not peak along two axes, as that of Cartesian k-space does; if it is that, {doubt}"
-        ranks = sorted(((axis in fourier, shape[axis], axis) for axis in long), reverse=True)
-        fourier = sorted(axis for *_, axis in ranks[:2])
-        require(max(shape) <= MAX_SIDE and (len(long) == 2 or ranks[1][:2] != ranks[2][:2]), doubt)
+        by_length = sorted(long, key=lambda axis: -shape[axis])
+        fourier = sorted(by_length[:2])
+        require(max(shape) <= MAX_SIDE and (len(long) == 2 or shape[by_length[1]] > shape[by_length[2]]), doubt)
     others = [axis for axis in long if axis not in fourier]
     if len(shape) == 4 and fourier == [2, 3]:
         others = [0, 1]  # The order of `reconstruct`, even with one coil.
@@ -107,6 +111,10 @@ def _has_echo(profile: np.ndarray) -> bool:
     floor = np.median(far) if far.size else 0
     sharp = floor < 0.02 and (profile[near] - floor).sum() > 0.5 * (profile - floor).sum()
     return bool(sharp and (not flanks.size or flanks.max() > 2 * floor))
+
+
+def _peaks_in_the_middle(profile: np.ndarray) -> bool:
+    return bool(abs(profile.argmax() - len(profile) // 2) <= 1 + len(profile) // 16)
 
 
 def _is_flat(profile: np.ndarray) -> bool:

@@ -17,6 +17,7 @@ from tfpnp.mri.io.scan import check_size
 APART = ("set", "phase", "repetition", "contrast", "slice")
 MOST_DROPPED = 0.25  # The share of lines that may lie past the matrix, as when whole shots overrun it.
 NEAR_CENTRE = 4  # Lines.
+SPARSE_CENTRE = 0.6
 COMPLETE = 0.8  # A frame with less than this share of the usual number of lines is reported.
 MOST_NAMED = 3
 
@@ -107,8 +108,10 @@ def without_incomplete(
     usual = int(np.quantile(found[found > 0], 0.5, method="higher"))
     usual_near = np.quantile(near[found > 0], 0.5, method="higher")
     few = found < COMPLETE * usual
-    lacking = (found == 0) | ((found < usual) & (usual_near > 1) & (near < usual_near / 2))
-    for chosen, outcome in ((lacking, "left out, lacking the centre of k-space"), (few & ~lacking, "incomplete")):
+    # A frame that is merely more accelerated than the others is no sparser at its centre than elsewhere.
+    hollow = (usual_near > 1) & (near < SPARSE_CENTRE * usual_near * found / usual)
+    lacking = (found == 0) | ((found < usual) & hollow)
+    for chosen, outcome in ((lacking, "left out, lacking the centre of k-space"), (few & ~lacking, "with few lines")):
         reported = np.flatnonzero(chosen).tolist()
         names = [f"{_name(numbering, frame)} ({found[frame]} of {usual} lines)" for frame in reported]
         if names:

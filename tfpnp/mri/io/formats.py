@@ -11,9 +11,10 @@ from tfpnp.errors import reading, require
 from tfpnp.mri.io import axes as layout
 from tfpnp.mri.io import cfl, fastmri, stored
 from tfpnp.mri.io.arrays import array_frames, array_maps
+from tfpnp.mri.io.coil_axis import are_different_images
 from tfpnp.mri.io.containers import Container, choose_array, is_twix, open_container
 from tfpnp.mri.io.encoding import Encoding
-from tfpnp.mri.io.frames import scan_of
+from tfpnp.mri.io.frames import Frames, scan_of
 from tfpnp.mri.io.scan import Scan, sizes_in_words
 from tfpnp.mri.io.stored import Stored
 
@@ -83,6 +84,8 @@ def _array_scan(path: Path, container: Container, variable: str | None, axes: st
     kind = "fastMRI" if is_fastmri else f"{container.kind} {variable}".strip()
 
     frames, framing, target = array_frames(array, names), None, None
+    if not (axes or is_fastmri or container.kind == "BART"):
+        _require_coils(array, names, frames)
     if is_fastmri and len(frames.grid) == 2:
         target = fastmri.target(arrays, frames)
         framing = fastmri.framing(encoding, frames, target, for_scoring)
@@ -112,6 +115,18 @@ def _with_names(array: Stored, axes: str | None, kind: str, is_fastmri: bool) ->
         layout.require_all_fourier(array, list(cfl.AXES))
         return array, list(cfl.AXES)
     return array, fastmri.axes(array.shape) if is_fastmri else layout.guess_axes(array)
+
+
+def _require_coils(array: Stored, names: list[str], frames: Frames) -> None:
+    """Slices that were guessed to be coils would be blended into one. Arrays with no echo are refused later."""
+    if frames.coils > 1 and len(frames.grid) == 2 and len(layout.fourier_axes(array)) >= 2:
+        guess = ",".join(name for name, size in zip(names, array.shape, strict=True) if size > 1)
+        other = ",".join({"coil": "slice", "slice": "coil"}.get(name, name) for name in guess.split(","))
+        require(
+            not are_different_images(frames.read(frames.stack["slice"] // 2).kspace),
+            f"its axis of length {frames.coils} seems to hold different images, not coils; "
+            f"give --axes {other}, or --axes {guess} if they are coils",
+        )
 
 
 def _bart_axes(scan: Scan, names: list[str]) -> dict[str, str]:
