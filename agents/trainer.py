@@ -27,6 +27,7 @@ from tfpnp.training.trainable import TrainableDenoiser
 from tfpnp.tuning.choice import choose_controller
 from tfpnp.tuning.fit import Fit
 from tfpnp.tuning.policy import FILE_NAME, Policy
+from tfpnp.tuning.rules import Rules
 from tfpnp.tuning.shipped import shipped_policy
 
 log = logging.getLogger(__name__)
@@ -63,13 +64,15 @@ def make_trainer(
     start = resumed or settings.policy
     if start is None and any(item.is_measured for item in data.items):
         shipped = shipped_policy(chosen, denoiser)
-        start = shipped if shipped and not _difference(shipped, settings) else None
+        start = shipped if shipped and not _difference(shipped, _with_rules_of(shipped, settings)) else None
     if start is None or start == "new":
         solver, controller = make_solver(chosen, denoiser), None
     else:
         solver, controller = choose_controller(chosen, denoiser, start, real=modality.domain != Domain.complex)
     if not isinstance(controller, Policy | None):
         raise InputError(f"policy {settings.policy} is a {type(controller).__name__}; only a Policy can be fine-tuned")
+    if controller:
+        settings = _with_rules_of(controller, settings)
     if settings.flips:
         solver = solver.changed(flips=True)
     return PolicyTrainer(settings, solver, data, validation, controller, resumed=resumed is not None)
@@ -94,7 +97,7 @@ class PolicyTrainer(Trainer):
         if settings.agent.denoiser_learning_rate:
             self.solver = solver.changed(denoiser=_trainable_denoiser(solver, settings.agent, self.device))
         self.data = data
-        self.validation = Validation(list(validation.cases(settings.validation_cases)), self.device)
+        self.validation = Validation(validation.validation_cases(settings.validation_cases), self.device)
         log.info("Training on %d slices and validating on %d.", len(data.items), len(validation.items))
 
         torch.manual_seed(settings.seed)
@@ -157,6 +160,13 @@ def _trainable_denoiser(solver: Solver, agent: AgentSettings, device: torch.devi
     if not (isinstance(solver.denoiser, LearnedDenoiser) and solver.denoiser_calls):
         raise InputError(f"agent.denoiser_learning_rate is set, but {solver.name} calls no network that can be trained")
     return TrainableDenoiser(solver.denoiser.network(), device, agent.denoiser_learning_rate)
+
+
+def _with_rules_of(start: Policy, settings: PolicyTraining) -> PolicyTraining:
+    """A policy that is fine-tuned keeps its observation and its step limit, unless the run asks for others."""
+    defaults = Rules()
+    names = [name for name in ("observation", "max_steps") if getattr(settings.rules, name) == getattr(defaults, name)]
+    return replace(settings, rules=replace(settings.rules, **{name: getattr(start.rules, name) for name in names}))
 
 
 def _difference(start: Policy, settings: PolicyTraining) -> str:

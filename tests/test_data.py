@@ -15,6 +15,7 @@ from tfpnp.data.images import read_images
 from tfpnp.data.modality import make_modality
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import InputError
+from tfpnp.mri.imperfections import folded_part
 from tfpnp.mri.simulation import truncate
 from tfpnp.transforms.fourier import fft
 
@@ -158,3 +159,47 @@ def test_repeated_scans_of_one_person_are_one_subject(by_name, tmp_path):
     items = load_items(tmp_path, make_modality("mri"))
     assert [item.subject for item in items[::2]] == [item.subject for item in items[1::2]]
     assert len({item.subject for item in items}) == 4
+
+
+def imperfect(small_data, **shares):
+    """The same simulated scan without and with some imperfections."""
+    settings = replace(small_data, size=48, masks=["lines"], acceleration=[1.5, 1.5], coils=[4], noise=[0.02, 0.02])
+    return (next(training_sets(replace(settings, **own))[1].cases(1)).example for own in ({}, shares))
+
+
+def noise_of(example):
+    return (example.problem.measurements - example.problem.operator.forward(example.exact))[0] * example.problem.scale[
+        0
+    ]
+
+
+def test_a_transposed_scan_has_rows_for_lines(small_data):
+    plain, transposed = imperfect(small_data, transposed_share=1)
+    assert relative_error(transposed.problem.backprojection.mT, plain.problem.backprojection) < 1e-5
+    assert relative_error(transposed.truth.mT, plain.truth) < 1e-5
+
+
+def test_a_filter_takes_the_noise_out_of_the_corners(small_data):
+    plain, filtered = map(noise_of, imperfect(small_data, filtered_share=1))
+    assert filtered[:, :3, :8].norm() < 0.3 * plain[:, :3, :8].norm()
+    assert relative_error(filtered[:, 20:28, 20:28], plain[:, 20:28, 20:28]) < 0.15
+
+
+def test_correlated_noise_keeps_its_power(small_data):
+    plain, correlated = (noise_of(example).flatten(1) for example in imperfect(small_data, correlated_share=1))
+    assert correlated.norm() / plain.norm() == pytest.approx(1, abs=0.03)
+    assert torch.linalg.cond(correlated) > 1.3 > torch.linalg.cond(plain)
+
+
+def test_folding_adds_tissue_at_one_edge_only(rng):
+    part = folded_part(torch.ones(48, 48), torch.ones(2, 48, 48), rng)
+    assert part[..., 0].max() > 0.8
+    assert part[..., 12:].max() < 0.01
+
+
+def test_a_wrong_noise_level_spans_its_range_but_is_mostly_near(small_data, rng):
+    data, _ = training_sets(replace(small_data, noise_error=30))
+    example = next(data.cases(1)).example
+    told = [data.modality.mistold(example, rng).problem.noise_std / example.problem.noise_std for _ in range(400)]
+    errors = np.abs(np.log(torch.cat(told).numpy())) / np.log(30)
+    assert (np.median(errors), errors.max()) == pytest.approx((0.25, 1), abs=0.06)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -62,6 +62,11 @@ class Dataset:
     def cases(self, count: int, seed: int = VALIDATION_SEED) -> Iterator[Case]:
         """A fixed set of problems that takes each slice equally often, made one at a time. Empty slices are skipped."""
         return self._cases([[item] for item in self.items], count, seed, range(count))
+
+    def validation_cases(self, count: int) -> list[Case]:
+        """Fixed problems whose noise level is told as wrongly as in training."""
+        rng = np.random.default_rng(VALIDATION_SEED)
+        return [replace(case, example=self.modality.mistold(case.example, rng)) for case in self.cases(count)]
 
     def test_cases(self, count: int | None, seed: int) -> tuple[int, Iterator[Case]]:
         """How many slices will come, and those. As in fastMRI, a raw volume is one case, with one mask for its slices.

@@ -95,12 +95,15 @@ class Modality:
         """One problem for an item, or None if the item is empty."""
         assert isinstance(item, ImageItem)
         example = self.measure(self.image(item.image, conditions, rng, training=training), conditions, rng)
-        if not training:
+        return replace(self.mistold(example, rng), exact=None) if training else example
+
+    def mistold(self, example: Examples, rng: Generator) -> Examples:
+        """With a noise level that is wrong by up to `data.noise_error`, and half the time by under its fourth root."""
+        if self.settings.noise_error == 1:
             return example
-        problem = example.problem
-        if self.settings.noise_error > 1:
-            problem = replace(problem, noise_std=problem.noise_std * self.settings.noise_error ** rng.uniform(-1, 1))
-        return replace(example, problem=problem, exact=None)
+        draw = rng.uniform(-1, 1)
+        level = example.problem.noise_std * self.settings.noise_error ** (draw * abs(draw))
+        return replace(example, problem=replace(example.problem, noise_std=level))
 
     def load(self, file: Path, name: str, subject: str) -> Sequence[Item]:
         """The slices of a file."""

@@ -8,7 +8,8 @@ from tfpnp.errors import require
 
 _MRI_KEYS = (
     *("masks", "acceleration", "coils", "truncation", "outline_share", "real_share"),
-    *("rough_share", "calibrated_share", "partial_fourier_share"),
+    *("rough_share", "calibrated_share", "partial_fourier_share", "transposed_share"),
+    *("filtered_share", "correlated_share", "folded_share"),
 )
 
 
@@ -46,8 +47,16 @@ class DataSettings:
     """MRI: the share of simulated problems whose maps and noise level are estimated, as for a scan."""
     partial_fourier_share: float = 0.0
     """MRI: the share of simulated problems that lack up to 3/8 of k-space on one side."""
+    transposed_share: float = 0.0
+    """MRI: the share of simulated problems that are transposed, so that their lines are rows."""
+    filtered_share: float = 0.0
+    """MRI: the share of simulated problems whose k-space is filtered radially, or cut to an ellipse."""
+    correlated_share: float = 0.0
+    """MRI: the share of simulated problems whose coils have uneven, correlated noise."""
+    folded_share: float = 0.0
+    """MRI: the share of simulated problems of several coils with mild folding. Their maps are estimated."""
     noise_error: float = 1.0
-    """In training, the noise level told is wrong by a factor of up to this, either way."""
+    """In training and its validation, the noise level told is wrong by up to this factor, mostly by far less."""
     conditions: dict[str, Any] = field(default_factory=dict)
     """Other values for any of the modality's conditions: one value, a list of choices, or [lowest, highest]."""
 

@@ -21,6 +21,7 @@ from tfpnp.errors import reading
 from tfpnp.mri.calibration.measured import Measured
 from tfpnp.mri.calibration.pipeline import calibrate
 from tfpnp.mri.framing import Framing
+from tfpnp.mri.imperfections import correlate, folded_part, kspace_window
 from tfpnp.mri.io.formats import SCAN_SUFFIXES, holds_kspace
 from tfpnp.mri.masks import MASKS
 from tfpnp.mri.raw import RawItem, RawVolume
@@ -29,6 +30,8 @@ from tfpnp.mri.undersampling import draw_mask, users_mask
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.problem import Domain, Problem
 from tfpnp.physics.random import complex_noise, noise_for_snr
+from tfpnp.transforms.algebra import root_sum_of_squares
+from tfpnp.transforms.fourier import fft, ifft
 
 
 class Mri(Modality):
@@ -53,7 +56,8 @@ class Mri(Modality):
 
     def example(self, item: Item, conditions: Conditions, rng: Generator, *, training: bool) -> Examples | None:
         if isinstance(item, RawItem):
-            return item.example(conditions, self._settings_for(conditions), rng, training=training)
+            example = item.example(conditions, self._settings_for(conditions), rng, training=training)
+            return self.mistold(example, rng) if example and training else example
         return super().example(item, conditions, rng, training=training)
 
     def image(self, stored: Tensor, conditions: Conditions, rng: Generator, *, training: bool) -> Tensor:
@@ -78,20 +82,37 @@ class Mri(Modality):
         shape = (image.shape[0], image.shape[1])
         image = image.to(torch.complex64)
         maps = coil_maps(shape, coils, rng)[None, None] if coils > 1 else None
-        calibrated = _happens(settings.calibrated_share, rng)
+        folded = coils > 1 and _happens(settings.folded_share, rng)
+        calibrated = folded or _happens(settings.calibrated_share, rng)
         mask = draw_mask(conditions, shape, rng, calibration=calibrated and coils > 1)
         if _happens(settings.partial_fourier_share, rng):
             mask[..., : max(0, min(int(rng.uniform(1 / 8, 3 / 8) * shape[1]), shape[1] // 2 - 12))] = 0
-        operator = CartesianOperator(mask, maps, real)
-        clean = operator.forward(image[None, None])
+        noise = complex_noise((1, coils, *shape), rng)
+        if _happens(settings.correlated_share, rng):
+            noise = correlate(noise, rng)
+        if _happens(settings.filtered_share, rng):
+            window = kspace_window(shape, rng)
+            image = ifft(window * fft(image))
+            image = image.abs().to(image.dtype) if real else image
+            noise, mask = window * noise, mask * (window > 0)
+        coil_images = image[None, None] if maps is None else maps[0] * image
+        truth = image.abs()[None]
+        if folded and maps is not None:
+            coil_images = coil_images + folded_part(image, maps[0], rng)
+            truth = root_sum_of_squares(coil_images)
+        clean = mask * fft(coil_images)
         noise_std = conditions["noise"] if settings.snr is None else noise_for_snr(clean, mask, settings.snr)
-        kspace = clean + noise_std * mask * complex_noise((1, coils, *shape), rng)
+        kspace = clean + noise_std * mask * noise
+        if _happens(settings.transposed_share, rng):
+            kspace, mask, image, truth = (values.mT.contiguous() for values in (kspace, mask, image, truth))
+            maps = None if maps is None else maps.mT.contiguous()
         if calibrated:
             problem, readout = _calibrated(kspace, mask, real)
         else:
+            operator = CartesianOperator(mask, maps, real)
             problem, readout = Problem.normalised(operator, kspace, noise_std, real=real), Magnitude()
         exact = None if calibrated else image / problem.scale
-        return Examples(problem, image.abs() / problem.scale[:, 0], 1 / problem.scale.flatten(), readout, exact)
+        return Examples(problem, truth / problem.scale[:, 0], 1 / problem.scale.flatten(), readout, exact)
 
     def load(self, file: Path, name: str, subject: str) -> Sequence[Item]:
         if not holds_kspace(file):

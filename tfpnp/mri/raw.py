@@ -113,7 +113,7 @@ def _training_example(whole: Calibrated, conditions: Conditions, settings: DataS
         images, maps = images[..., rows, columns], None if maps is None else maps[..., rows, columns].contiguous()
         acquired = torch.nn.functional.interpolate(acquired, images.shape[2:], mode="nearest-exact")
     operator = CartesianOperator(acquired * _draw(conditions, images, rng), maps, conditions["real"])
-    noise_std = whole.problem.noise_std * settings.noise_error ** rng.uniform(-1, 1)
+    noise_std = whole.problem.noise_std
     kspace = operator.mask * fft(images)
     if settings.snr is not None:
         added = noise_for_snr(kspace, operator.mask, settings.snr)

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from tfpnp.solvers import Solver
 from tfpnp.transforms.wavelets import HAAR
+from tfpnp.tuning import residuals
 from tfpnp.tuning.features import log_energies
 from tfpnp.tuning.progress import Progress
 from tfpnp.tuning.rules import Observation, Rules
@@ -17,9 +18,10 @@ _SCALARS = 6
 
 def observation_shape(solver: Solver, rules: Rules) -> tuple[int, ...]:
     images = 1 + len(solver.observed)
-    if rules.observation is Observation.features:
-        return ((images + 2) * HAAR.subbands + _SCALARS + sum(size for _, size in solver.observed_values),)
-    return (2 * images + _SCALARS, IMAGE_SIDE, IMAGE_SIDE)
+    if rules.observation is Observation.images:
+        return (2 * images + _SCALARS, IMAGE_SIDE, IMAGE_SIDE)
+    length = (images + 2) * HAAR.subbands + _SCALARS + sum(size for _, size in solver.observed_values)
+    return (length + residuals.SIZE if rules.observation is Observation.residuals else length,)
 
 
 def observe(solver: Solver, progress: Progress, rules: Rules) -> Tensor:
@@ -31,8 +33,10 @@ def observe(solver: Solver, progress: Progress, rules: Rules) -> Tensor:
     sampled = progress.encoding[:, HAAR.subbands - 3 : HAAR.subbands].mean(1)
     real = torch.full_like(done, problem.real)
     scalars = torch.stack([noise, sampled, real, done / rules.max_iterations, 0.5**done, 0.8**done], 1)
-    if rules.observation is Observation.features:
+    if rules.observation is not Observation.images:
         values = [(getattr(state, name).flatten(1) + 1e-6).log10() for name, _ in solver.observed_values]
+        if rules.observation is Observation.residuals:
+            values.append(residuals.describe_residual(problem, images[:, 0], progress.encoding[:, : HAAR.subbands]))
         observation = torch.cat([log_energies(images).flatten(1), progress.encoding, scalars, *values], 1)
     else:
         planes = to_planes(torch.cat([images[:, :, 0].real, images[:, :, 0].imag], 1))

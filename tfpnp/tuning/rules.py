@@ -10,6 +10,8 @@ class Observation(StrEnum):
     """features: a vector of subband statistics. images: the state's images, pooled to 64², for convolutions."""
 
     features = "features"
+    residuals = "residuals"
+    """The same, and how well the image explains the measurements, by frequency."""
     images = "images"
 
 
