@@ -232,15 +232,15 @@ def test_an_axis_of_a_cfl_file_that_is_in_image_space_must_be_named(tmp_path):
 
 def test_fastmris_prostate_scans_keep_their_header_and_calibration_once_their_axes_are_named(tmp_path):
     kspace = simulate((48, 24))[0]
-    averages = np.stack([kspace * (np.arange(24) % 2 == number % 2) for number in range(3)])[:, None]
-    xml = header((48, 24), (24, 24))
-    path = write_fastmri(tmp_path / "k.h5", averages, xml, calibration_data=kspace[None, ..., 6:18])
+    averages = np.stack([kspace * (np.arange(24) % 2 == number % 2) * 1j**number for number in range(3)])[:, None]
+    xml, reference = header((48, 24), (24, 24)), 2j * kspace[..., 6:18]
+    path = write_fastmri(tmp_path / "k.h5", averages, xml, calibration_data=reference[None])
     with pytest.raises(InputError, match="--axes average,slice,coil,x,y"):
         open_scan(path)
     scan = open_scan(path, axes="average,slice,coil,x,y")
     assert scan.framing.shape == (24, 24)
-    assert np.allclose(scan.read(0).kspace, kspace, atol=1e-5)
-    assert np.array_equal(scan.read(0).reference[..., 6:18], kspace[..., 6:18])
+    assert np.linalg.norm(scan.read(0).kspace - kspace) < 0.01 * np.linalg.norm(kspace)
+    assert np.array_equal(scan.read(0).reference[..., 6:18], reference)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from tfpnp.mri.io.axes import FOURIER
 from tfpnp.mri.io.frames import Frames
 from tfpnp.mri.io.scan import Scan, Slice, check_volume
 from tfpnp.mri.io.stored import Stored
+from tfpnp.transforms.fourier import central
 
 _MAP_ORDERS = (
     *("coil x y", "x y coil", "slice coil x y", "slice x y coil", "x y slice coil", "x y coil slice"),
@@ -18,13 +19,27 @@ _MAP_ORDERS = (
 )
 
 
-def array_frames(array: Stored, names: Sequence[str]) -> Frames:
+def array_frames(array: Stored, names: Sequence[str], calibration: Stored | None = None) -> Frames:
+    """calibration: (slices, coils, x, central lines), a scan of its own for the coil maps."""
     sizes = dict(zip(names, array.shape, strict=True))
     require(sizes.get("map", 1) == 1, "it has several map sets, so it holds coil maps and not k-space")
     grid = {name: sizes[name] for name in _fourier(sizes)}
     check_volume([sizes.get(name, 1) for name in ("average", "coil", *grid)])
     stack, read = _parts(array, names, ("average", "coil", *grid))
-    return Frames(stack, sizes.get("coil", 1), grid, lambda index: Slice(mean_of(read(index))))
+    slices, coils = stack["slice"], sizes.get("coil", 1)
+    *readout, width = grid.values()
+    if calibration:
+        fits = calibration.shape[:-1] == (slices, coils, *readout) and calibration.shape[-1] <= width
+        require(fits, f"its calibration scan of shape {calibration.shape} does not fit its k-space")
+
+    def read_frame(index: int) -> Slice:
+        reference = None
+        if calibration:
+            reference = np.zeros((coils, *grid.values()), np.complex64)
+            reference[..., central(width, calibration.shape[-1])] = calibration[index % slices,]
+        return Slice(mean_of(read(index), reference=reference), reference=reference)
+
+    return Frames(stack, coils, grid, read_frame)
 
 
 def array_maps(array: Stored, names: Sequence[str] | None, scan: Scan) -> Callable[[int], np.ndarray]:

@@ -1,23 +1,31 @@
 """Averaging k-space that was measured several times."""
 
+import cmath
 from collections.abc import Iterable
 
 import numpy as np
+
+from tfpnp.mri.io.coil_model import joining_phase
 
 SIGNIFICANT = 4  # In deviations of the correlation that noise alone would have.
 LINE_COHERENCE = 0.5  # A line that agrees this well with the others gets a phase of its own.
 
 
-def mean_of(repeats: Iterable[np.ndarray], *, align: bool = True) -> np.ndarray:
+def mean_of(repeats: Iterable[np.ndarray], *, align: bool = True, reference: np.ndarray | None = None) -> np.ndarray:
     """The mean of (coils, readout, ...) arrays, at each point over those that sampled it.
 
     align: first turn each to the phase of those before it. The field drifts during a scan, and signal would cancel.
+    reference: a calibration scan, by which 2-D repeats are aligned even if they share no lines.
     """
     repeats = iter(repeats)
     total = next(repeats)
     count = total.any(0).astype(np.float32)
     for repeat in repeats:
-        total = total + (repeat * _turn(repeat, total) if align else repeat)
+        if align and (count * repeat.any(0)).any():
+            repeat = repeat * _turn(repeat, total)
+        elif align and reference is not None and repeat.ndim == 3:
+            repeat = repeat * cmath.rect(1, joining_phase(total / np.maximum(count, 1), repeat, reference))
+        total = total + repeat
         count += repeat.any(0)
     return total / np.maximum(count, 1) if count.max() > 1 else total
 

@@ -1,4 +1,4 @@
-"""fastMRI's conventions: its axes, and the mask, padding, calibration scan and target that go with its `kspace`."""
+"""fastMRI's conventions: its axes, and the mask, padding and target that go with its `kspace`."""
 
 import math
 from dataclasses import replace
@@ -12,7 +12,6 @@ from tfpnp.mri.io.encoding import Axis, Encoding
 from tfpnp.mri.io.frames import Frames
 from tfpnp.mri.io.scan import Slice
 from tfpnp.mri.io.stored import Stored
-from tfpnp.transforms.fourier import central
 
 MARKS = {"reconstruction_rss", "reconstruction_esc", "acquisition", "num_low_frequency"}
 
@@ -56,23 +55,17 @@ def framing(encoding: Encoding, frames: Frames, target: Stored | None, for_scori
     return Framing(encoded, tuple((n - k) // 2 for n, k in zip(encoded, kept, strict=True)), kept, kept)
 
 
-def with_companions(frames: Frames, arrays: dict[str, Stored], encoding: Encoding) -> Frames:
-    """Frames with their mask and their calibration scan, and without their padding."""
+def with_mask(frames: Frames, arrays: dict[str, Stored], encoding: Encoding) -> Frames:
+    """Frames with their stored mask, and without their padding."""
     height, width = frames.grid.values()
     slices = frames.stack["slice"]
     masks = _masks(arrays["mask"], slices, (height, width)) if "mask" in arrays else None
     acquired = _acquired_columns(encoding.axes["y"], width)
-    calibration = arrays.get("calibration_data")
-    if calibration:
-        fits = calibration.shape[:-1] == (slices, frames.coils, height) and calibration.shape[-1] <= width
-        require(fits, f"its calibration_data of shape {calibration.shape} does not fit its kspace")
 
     def read(index: int) -> Slice:
-        kspace, reference = np.where(acquired, frames.read(index).kspace, 0), None
-        if calibration:
-            reference = np.zeros_like(kspace)
-            reference[..., central(width, calibration.shape[-1])] = calibration[index % slices,]
-        return Slice(kspace, None if masks is None else masks[index % slices] & acquired, reference)
+        frame = frames.read(index)
+        frame.kspace[..., ~acquired] = 0
+        return frame if masks is None else replace(frame, mask=masks[index % slices] & acquired)
 
     return replace(frames, read=read)
 

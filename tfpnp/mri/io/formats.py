@@ -11,7 +11,7 @@ from tfpnp.errors import reading, require
 from tfpnp.mri.io import axes as layout
 from tfpnp.mri.io import cfl, fastmri, stored
 from tfpnp.mri.io.arrays import array_frames, array_maps
-from tfpnp.mri.io.coil_axis import are_different_images
+from tfpnp.mri.io.coil_model import are_different_images
 from tfpnp.mri.io.containers import Container, choose_array, is_twix, open_container
 from tfpnp.mri.io.encoding import Encoding
 from tfpnp.mri.io.frames import Frames, scan_of
@@ -83,13 +83,14 @@ def _array_scan(path: Path, container: Container, variable: str | None, axes: st
     sizes = {name: size for name, size in zip(names, array.shape, strict=True) if size > 1}
     kind = "fastMRI" if is_fastmri else f"{container.kind} {variable}".strip()
 
-    frames, framing, target = array_frames(array, names), None, None
+    frames = array_frames(array, names, arrays.get("calibration_data") if is_fastmri else None)
+    framing, target = None, None
     if not (axes or is_fastmri or container.kind == "BART"):
         _require_coils(array, names, frames)
     if is_fastmri and len(frames.grid) == 2:
         target = fastmri.target(arrays, frames)
         framing = fastmri.framing(encoding, frames, target, for_scoring)
-        frames = fastmri.with_companions(frames, arrays, encoding)
+        frames = fastmri.with_mask(frames, arrays, encoding)
     elif variable == "kspace":
         frames = fastmri.with_line_mask(frames, arrays)
     scan = scan_of(path, frames, encoding, f"{kind}, {sizes_in_words(sizes)}", framing)

@@ -92,8 +92,9 @@ class _Readouts:
         filling &= ~np.isin(place, place[image])
         chosen, average = image | filling, self.heads["idx"]["average"]
         repeats = [chosen & (average == number) for number in np.unique(average[chosen])] or [chosen]
-        kspace = mean_of(self._assemble(repeat, self.steps) for repeat in repeats)
-        return Slice(kspace, reference=self._reference(index), covariance=self._covariance(image))
+        reference = self._reference(index)
+        kspace = mean_of((self._assemble(repeat, self.steps) for repeat in repeats), reference=reference)
+        return Slice(kspace, reference=reference, covariance=self._covariance(image))
 
     def _reference(self, index: int) -> np.ndarray | None:
         """The separate calibration scan of this slice that has most of the frame's counters, in the middle of the grid.
