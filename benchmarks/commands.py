@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -22,6 +23,10 @@ from simulated import Simulated, embedded_images
 
 import tfpnp
 from tfpnp.mri import masks
+from tfpnp.mri.io.formats import open_scan
+from tfpnp.mri.io.outputs import write_volume
+from tfpnp.mri.io.volume import Volume
+from tfpnp.mri.io.writers import FORMATS
 from tfpnp.transforms.fourier import resize_centre
 
 HEADER = "<h><encoding><reconSpace><matrixSize><x>{}</x><y>{}</y></matrixSize></reconSpace></encoding></h>"
@@ -62,6 +67,24 @@ def volume(count: int, coils: int, height: int, width: int, bart_slices: int) ->
     row(f"{count} × {coils} × {height} × {width}", *cells)
 
 
+def formats(count: int) -> None:
+    """What reading and writing cost, beside the reconstruction of the same slices."""
+    slices = distinct_slices(8, 256, 256)
+    solving = timed(lambda: tfpnp.reconstruct(np.stack(slices)), 1)[1] / len(slices)
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "scan.npy")
+        np.save(source, np.stack([slices[index % len(slices)] for index in range(count)]))
+        scan = open_scan(source)
+        image = tfpnp.reconstruct(slices[0]).image
+        record = {"version": "0", "fingerprint": "", "slices": []}
+        jobs = {"read .npy": lambda: list(map(open_scan(source).read, range(count)))}
+        for suffix in FORMATS:
+            volume = Volume(scan, scan.stack, lambda index: image, record)
+            jobs[f"write {suffix}"] = partial(write_volume, Path(folder, f"image{suffix}"), volume, overwrite=True)
+        for name, job in jobs.items():
+            row(name, f"{100 * timed(job, 2)[1] / count / solving:.1f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--slices", type=int, default=40)
@@ -69,6 +92,9 @@ def main() -> None:
     table("`--help` of", "Seconds")
     for command in ("reconstruct", "train", "train_denoiser", "evaluate"):
         row(command, f"{min(run(command, '--help')[0] for _ in range(3)):.2f}")
+    print()
+    table("8 × 256 × 256", "% of a slice's reconstruction")
+    formats(slices)
     print()
     table("Volume", "Command: seconds", "MiB", "A slice: command", "Python", "BART", "Command's speed over BART")
     volume(1, 1, 128, 128, bart_slices=0)

@@ -49,6 +49,15 @@ def test_a_rerun_neither_keeps_nor_replaces_what_other_data_or_options_made(run,
     assert written() == before
 
 
+def test_another_programs_file_does_not_pass_for_a_finished_image(run, folder):
+    Path("out").mkdir()
+    np.save("out/a.npy", np.ones(3))
+    Path("out/a.npy.json").write_text("{}")
+    with pytest.raises(SystemExit, match="1 of 2 files failed"):
+        run(folder, "-o", "out", "--format", "npy", *DIRECT)
+    assert np.load("out/a.npy").shape == (3,)
+
+
 @pytest.mark.parametrize("suffix", ["cfl", "npy", "dcm"])
 def test_a_kill_between_renames_does_not_block_the_rerun(run, folder, suffix, monkeypatch):
     line, rename = (folder, "-o", "out", "--format", suffix, *DIRECT), Path.replace

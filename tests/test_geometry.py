@@ -11,6 +11,8 @@ from scans import DIRECT, header, lines_of, readout, to_kspace, write_ismrmrd
 from scipy.spatial.transform import Rotation
 from twix import blocks_of, protocol, write_twix
 
+from tfpnp.mri.io.formats import open_scan
+
 SHAPE, SPACING = (16, 12), np.array([2, 3, 6.5])
 CENTRE = np.array([10, -20, 30])
 ORDER = [0, 2, 4, 1, 3]
@@ -114,6 +116,10 @@ def test_no_orientation_is_invented(run):
     image = pydicom.dcmread("out.dcm")
     assert "ImageOrientationPatient" not in image
     assert "left and right" in image.ImageComments
+
+
+def test_slices_that_all_lie_in_one_place_have_no_geometry(tmp_path):
+    assert open_scan(interleaved_slices(tmp_path / "k.h5", np.eye(3), [0] * 5)).affines is None
 
 
 def test_dicom_names_the_patient_only_when_asked(run, tmp_path):

@@ -247,7 +247,10 @@ def test_fastmris_prostate_scans_keep_their_header_and_calibration_once_their_ax
     ("name", "converter"), [("a.raw", "philips"), ("P12345.7", "ge"), ("ScanArchive_1.h5", "ge"), ("fid", "bruker")]
 )
 def test_other_vendors_files_are_refused_with_their_converter(name, converter, tmp_path):
-    write_fastmri(tmp_path / name, np.ones((3, 3)))
+    if name.endswith(".h5"):
+        h5py.File(tmp_path / name, "w").close()
+    else:
+        (tmp_path / name).write_bytes(bytes(range(200)))
     with pytest.raises(InputError, match=f"{converter}_to_ismrmrd"):
         open_scan(tmp_path / name)
 

@@ -32,7 +32,7 @@ def test_noise_comes_from_the_scan_or_else_from_the_adjustment_before_it(tmp_pat
     body_coil = block(samples(1, 384), "NOISEADJSCAN")
     blocks = [body_coil, block(noise, "NOISEADJSCAN"), *blocks_of(3 * KSPACE)]
     adjustment = protocol(8, 8, {"sRXSPEC.alDwellTime[0]": 5000}), blocks
-    path = write_twix(tmp_path / "a.dat", adjustment, (protocol(8, 8), blocks_of(KSPACE)))
+    path = write_twix(tmp_path / "a.dat", adjustment, (protocol(8, 8), []), (protocol(8, 8), blocks_of(KSPACE)))
     part = open_scan(path).read(0)
     assert np.array_equal(part.kspace, KSPACE)
     assert np.allclose(part.covariance, power * 5 / 10)

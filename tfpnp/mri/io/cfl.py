@@ -13,7 +13,7 @@ AXES = (
     *("x", "y", "z", "coil", "map", "echo", "coefficient", "coefficient2"),
     *("iteration", "shift", "time", "time2", "level", "slice", "average", "batch"),
 )
-_SYNONYMS = {"contrast": "echo", "repetition": "time", "phase": "time2"}
+_SYNONYMS = {"contrast": "echo", "repetition": "time", "phase": "time2", "slab": "slice"}
 _SPARE = ("coefficient", "coefficient2", "iteration", "shift", "level", "batch", "average", "time2", "time", "echo")
 
 

@@ -46,7 +46,7 @@ def open_container(path: Path) -> Container:
         arrays = stored.hdf5_arrays(path, matlab=True) if h5py.is_hdf5(path) else stored.matlab_arrays(path)
         return Container("MATLAB", arrays)
     advice = vendor_advice(path)
-    if start and h5py.is_hdf5(path) and not advice:
+    if start and h5py.is_hdf5(path) and not (advice and path.suffix == ".h5"):  # GE's archives are HDF5 too.
         return _hdf5_container(path)
     if has_header or path.suffix == ".cfl":
         return Container("BART", {"": cfl.cfl_array(path)})

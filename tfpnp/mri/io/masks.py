@@ -45,6 +45,7 @@ def _values(path: Path, plane: tuple[str, str]) -> np.ndarray:
     values = arrays.get("mask", next(iter(arrays.values()))).whole()
     if container.kind != "BART":
         return values
-    if values.shape[0] == 1 and values.shape[2] > 1:  # As `bart poisson` writes it, whatever the scan's plane.
-        plane = ("y", "z")
+    spatial = [name for name, size in zip("xyz", values.shape, strict=False) if size > 1]
+    if len(spatial) == 2:  # `bart poisson` writes (1, y, z), whatever the scan's plane.
+        plane = (spatial[0], spatial[1])
     return np.moveaxis(values.T, [-1 - cfl.AXES.index(axis) for axis in plane], (-2, -1))

@@ -47,7 +47,8 @@ def stored_record(path: Path) -> dict[str, Any] | None:
     file = main_file(path)
     try:
         with reading(path):
-            return json.loads(FORMATS[suffix_of(path)].read_record(file)) if file else None
+            record = json.loads(FORMATS[suffix_of(path)].read_record(file)) if file else {}
+            return record if {"version", "solver", "slices"} <= record.keys() else None
     except InputError:
         return None
 
@@ -65,9 +66,11 @@ def write_volume(path: Path, volume: Volume, *, overwrite: bool = False) -> None
         for file in files:
             with file.open("rb+") as content:
                 os.fsync(content.fileno())
-        old = [*existing_files(path), *filter(Path.exists, (path.with_name(file.name) for file in files))]
+        targets = (path.with_name(file.name) for file in files)
+        old = list(dict.fromkeys([*existing_files(path), *filter(Path.exists, targets)]))
         _require_replaceable(old, main_file(path) is not None, overwrite)
-        for file in old:  # The main file goes first, so that a kill never leaves old and new files as one output.
+        # The main file goes first, so that a kill never leaves old and new files as one output.
+        for file in old[:1] + old[:0:-1]:
             file.unlink(missing_ok=True)
         for file in files:
             file.replace(path.with_name(file.name))

@@ -82,6 +82,8 @@ class _Readouts:
         directions = np.stack([heads[name] for name in ("read_dir", "phase_dir", "slice_dir")], 1).astype(float)
         if not (are_directions(directions) and np.isfinite(heads["position"]).all()):
             return None, None
+        if stack["slice"] > 1 and not (np.ptp(heads["position"], axis=0).any() or np.ptp(directions, axis=0).any()):
+            return None, None  # All slices lie in one place, so the converter left these fields at their defaults.
         # Siemens' directions hold for a forward transform from k-space, so our inverse one runs against them.
         return heads["position"].astype(float), -directions if self.header.from_siemens else directions
 

@@ -67,6 +67,7 @@ def twix_scan(path: Path, number: str | None) -> Scan:
         *earlier, extent = extents[: int(number)]
         measurement = _read_measurement(file, is_vd, *extent)
         heads, starts = _heads(measurement), measurement.starts
+        require(len(heads), f"its measurement {number} holds no readouts")
         lines = ~flagged(heads, *NEVER_IMAGE, flag.ACQ_IS_PARALLEL_CALIBRATION)
         lines |= flagged(heads, flag.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING) & ~flagged(heads, *NEVER_IMAGE)
         first = measurement.blocks[lines.argmax()]
@@ -123,9 +124,8 @@ def _read_measurement(file: BinaryIO, is_vd: bool, start: int, stop: int) -> _Me
             blocks += bytes(block.mdh)
             starts.append(position)
         position += length
-    require(starts, "it holds no readouts")
     kind: Any = mdh_def.Scan_header if is_vd else mdh_def.VB17_header
-    return _Measurement(protocol, np.frombuffer(blocks, np.dtype(kind)), np.array(starts))
+    return _Measurement(protocol, np.frombuffer(blocks, np.dtype(kind)), np.array(starts, int))
 
 
 def _heads(measurement: _Measurement) -> np.ndarray:
