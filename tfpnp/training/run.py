@@ -22,6 +22,7 @@ from tqdm import tqdm
 from tfpnp import ranks
 from tfpnp.errors import InputError, require
 from tfpnp.training.checkpoints import Checkpoint, Position
+from tfpnp.training.hparams import log_hparams
 from tfpnp.training.optimisation import learning_rate_factor
 from tfpnp.training.settings import RunSettings
 
@@ -90,6 +91,8 @@ def run(trainer: Trainer, settings: RunSettings, folder: Path) -> float:
             total=settings.steps, initial=position.step, unit="step", smoothing=0.02, mininterval=1, disable=not first
         ) as bar,
     ):
+        if writer:
+            log_hparams(writer, asdict(settings))
         while position.best_score is None or position.step < settings.steps:
             if position.best_score is None:
                 trainer.prepare(np.random.default_rng([settings.seed, 0, 0, ranks.rank()]))

@@ -1,6 +1,8 @@
 """The settings of any run, and of a denoiser's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import require
@@ -50,3 +52,11 @@ class DenoiserTraining(RunSettings):
         sizes = [*self.widths, self.blocks, self.batch_size, self.learning_rate, self.data.noise[0]]
         require(self.widths and min(sizes) > 0, "widths, blocks, batch_size, learning_rate and noise must be positive")
         require(self.data.crop, "data.crop must be set to train a denoiser")
+
+
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """With keys such as `data.size`."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
