@@ -5,6 +5,7 @@ from helpers import make_examples, random_complex
 
 from tfpnp.denoisers import Denoiser
 from tfpnp.diagnostics import diagnose_denoiser, diagnose_run
+from tfpnp.evaluation import report
 from tfpnp.evaluation.comparison import evaluate
 from tfpnp.evaluation.settings import Evaluation, Sweep
 from tfpnp.solvers import make_solver
@@ -45,6 +46,7 @@ def test_a_run_on_full_data_shows_the_measurement_noise_and_converges(smoothing)
 
 
 def test_a_sweep_of_several_solvers_gives_one_report_with_diagnostics(small_data, tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "_publish", lambda *_: "")  # Rendering is slow, and is tested elsewhere.
     for solver in (Dgec, Pds):
         monkeypatch.setattr(solver, "iterations", 3)
     options = {"solver": "dgec", "denoiser": "wavelet", "baselines": ["pds:tuned_constant", "untuned_constant"]}

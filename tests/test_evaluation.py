@@ -1,30 +1,24 @@
+"""Metrics, tables and the files that an evaluation writes."""
+
 import csv
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
-from helpers import SmoothingDenoiser, make_examples, phantom
+from helpers import make_examples, phantom
 from scipy import stats
-from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+from skimage.metrics import normalized_root_mse, peak_signal_noise_ratio, structural_similarity
 
-from tfpnp import batches
-from tfpnp.evaluation.baselines import BASELINES
+from tfpnp.evaluation import figures, summary
 from tfpnp.evaluation.comparison import evaluate
-from tfpnp.evaluation.constants import ConstantTuner
-from tfpnp.evaluation.descent import Descended
-from tfpnp.evaluation.metrics import mean_with_interval, ssim
-from tfpnp.evaluation.search import climb
+from tfpnp.evaluation.gains import notable_cases
+from tfpnp.evaluation.metrics import mean_with_interval, object_mask, ssim
+from tfpnp.evaluation.results import Results, Slice
+from tfpnp.evaluation.scoring import Errors, Method, Score
 from tfpnp.evaluation.settings import Evaluation
-from tfpnp.solvers import make_solver
+from tfpnp.evaluation.tables import Table
 from tfpnp.solvers.admm import Admm
 from tfpnp.tuning.controllers import Schedule
-from tfpnp.tuning.loop import solve
-from tfpnp.tuning.policy import Policy
-from tfpnp.tuning.rules import Rules
-
-CPU = torch.device("cpu")
 
 
 def test_metrics_agree_with_scikit_image():
@@ -45,72 +39,93 @@ def test_intervals_are_students_over_subjects_and_repeats_do_not_narrow_them():
     assert mean_with_interval(values, ["a"] * 4)[1] is None
 
 
-def test_the_search_widens_until_its_best_point_is_inside():
-    tried = []
-
-    def score(points):
-        tried.extend(points)
-        return [-((a - 13) ** 2) - 3 * (a + b - 15) ** 2 for a, b in points]
-
-    assert climb((6, 8), score) == (13, 2)
-    assert {(13 + i, 2 + j) for i in (-1, 0, 1) for j in (-1, 0, 1)} <= set(tried)
-    assert len(tried) == len(set(tried))
+def test_the_object_includes_what_it_encloses_and_leaves_out_noisy_air(rng):
+    radius = np.hypot(*np.mgrid[-32:32, -32:32])
+    ring = (abs(radius - 18) < 3) + np.abs(rng.normal(0, 0.03, radius.shape))
+    inside = object_mask(ring)
+    assert inside[radius < 21].all()
+    assert not inside[radius > 27].any()
 
 
-def test_the_tuned_stop_is_the_earliest_near_the_best(smoothing):
-    examples, solver = make_examples(2, (16, 16), coils=4, noise=0.003), make_solver("admm", smoothing)
-    schedule = ConstantTuner(solver, 30, CPU).tune(batches.split(examples, 2))
-    curve, constant = [], Schedule(30, **{name: values[0] for name, values in schedule.values.items()})
-    solve(solver, examples.problem, constant, watch=lambda image: curve.append(examples.psnr(image).mean().item()))
-    assert curve[schedule.max_iterations] >= max(curve) - 0.05 > max(curve[: schedule.max_iterations])
+@pytest.fixture
+def known(smoothing):
+    """Four cases. Each method has a start of 20 dB, these PSNRs after each step, and its own offsets by case."""
+    solver = Admm(smoothing)
+    results = Results(slices=[Slice(i, f"c{i}", "", f"s{i}", {"kind": "ab"[i % 2], "noise": i / 8}) for i in range(4)])
+    for name, curve, offsets, fields in (
+        ("quick", [25, 28, 28.5, 28.5], [0] * 4, {}),
+        ("slow", [22, 24, 27, 30], [0] * 4, {}),
+        ("peeks", [40], [0] * 4, {"sees_truth": True}),
+        ("other denoiser", [35], [0] * 4, {"setup": 1}),
+        ("a", [26, 30], [3, -2, 1, 2], {"configuration": "wide"}),
+        ("b", [26, 32], [0] * 4, {"configuration": "wide"}),
+    ):
+        results.methods.append(Method(name, solver, None, **fields))
+        steps, defaults = len(curve), dict.fromkeys(solver.parameters, 0.1)
+        chosen = {"eta": np.full((steps, 1), 0.2), "momentum": np.full((steps, 1), 0.5)}
+        curves = [np.array([20, *curve]) + offset for offset in offsets]
+        results.scores[name] = [
+            Score(name, c[-1], 0.9, Errors(1, 2, 1, 1), steps, steps, 0, False, c, 1, 1, chosen, defaults, None)
+            for c in curves
+        ]
+    return results
 
 
-def test_tuning_is_cached_for_the_same_data_and_denoiser_only(smoothing, monkeypatch):
-    class Other(SmoothingDenoiser):
-        pass
-
-    def tune(denoiser, seed):
-        return ConstantTuner(make_solver("admm", denoiser), 4, CPU).tune([make_examples(1, coils=1, seed=seed)])
-
-    first = tune(smoothing, 7)
-    monkeypatch.setattr(ConstantTuner, "_curves", None)
-    np.testing.assert_equal(tune(smoothing, 7).values, first.values)
-    for denoiser, seed in ((smoothing, 8), (Other(), 7)):
-        with pytest.raises(TypeError):
-            tune(denoiser, seed)
+def test_the_headline_is_against_the_strongest_blind_baseline_at_its_best_and_at_equal_calls(known):
+    first = summary.main_tables(known)[0]
+    best, equal = (list(row.values()) for row in first.rows[:2])
+    assert best == ["a", "slow at its best", "+1.00 ± 3.44", "+1.50", "75 %", "-2.00", "2.0 / 4.0"]
+    assert equal == ["a", "quick at equal calls", "+3.00 ± 3.44", "+3.50", "75 %", "+0.00", "2.0 / 2.0"]
 
 
-def test_a_full_evaluation_keeps_names_as_text(small_data, image_folder, tiny_denoiser, tmp_path, monkeypatch):
-    monkeypatch.setattr(Admm, "iterations", 4)
-    names = ["=1+1, é.png", "<script>$x^$[b].png"]
+def test_seeds_conditions_and_worst_cases(known):
+    (seeds,) = summary.seeds(known).rows
+    assert list(seeds.values()) == ["wide", "2", "31.50 ± 0.71", "2.0 ± 0.0", "+1.50 ± 0.71", "+3.50 ± 0.71"]
+    gains = {row["condition"]: row["gain"] for row in summary.by_condition(known).rows}
+    assert (gains["kind a"], gains["kind b"], gains["noise 0 to 0.125"]) == ("+2.00", "+0.00", "+0.50")
+    assert [row["case"] for row in summary.worst_cases(known).rows] == ["c1", "c2", "c3"]
+    assert notable_cases(known) == {1: "worst", 2: "second worst", 3: "typical"}
+
+
+def test_schedules_are_drawn_with_the_defaults_on_the_parameters_own_scales(known):
+    axes = figures.schedule_figure({"a": known.scores["a"]}).axes
+    assert {axis.get_title(): axis.get_yscale() for axis in axes} == {"eta": "log", "momentum": "linear"}
+    assert [line.get_ydata()[0] for line in axes[0].lines] == [0.1] + [0.2] * 4
+
+
+def test_names_stay_text_in_markdown_and_latex():
+    table = Table("50%", [{"name": r"[a|b] _c_ x_y $\z<i>", "gain": "-1.0 ± 2"}])
+    assert table.markdown().splitlines()[-1] == r"| \[a\|b\] \_c\_ x_y \$\\z\<i\> | -1.0 ± 2 |"
+    escaped = r"{[}a\textbar{}b{]} \_c\_ x\_y \$\textbackslash{}z\textless{}i\textgreater{} & $-$1.0 $\pm$ 2 \\"
+    assert {escaped, r"\caption{50\%}"} <= set(table.latex().splitlines())
+
+
+def test_an_evaluation_writes_what_a_paper_needs_and_keeps_names_as_text(small_data, smoothing, tmp_path):
     (tmp_path / "test").mkdir()
-    for seed, name in enumerate(names):
-        np.save(tmp_path / "image.npy", phantom((32, 32), 50 + seed))
-        shutil.move(tmp_path / "image.npy", tmp_path / "test" / name.replace(".png", ".npy"))
-    policy = Policy.untrained(make_solver("admm", tiny_denoiser), Rules(max_steps=4), width=8, stops=True)
-    policy.save(tmp_path / "policy.safetensors")
-    data = replace(small_data, path=str(tmp_path / "test"), val_path=str(image_folder), coils=[1], masks=["lines"])
-    settings = Evaluation(policy=str(tmp_path), baselines=list(BASELINES), cases=2, validation_cases=2, data=data)
-    evaluate(settings, tmp_path)
+    for seed, name in enumerate(["=1+1, é.npy", "<script>$x^$[b].npy"]):
+        np.save(tmp_path / "test" / name, phantom((32, 32), 50 + seed))
+    data = replace(small_data, path=str(tmp_path / "test"), val_path=small_data.path, coils=[1])
+    options = {"denoiser": smoothing, "policy": Schedule(2), "baselines": ["zero_filled"], "save_arrays": True}
+    (results,) = evaluate(Evaluation(cases=2, data=data, **options), tmp_path)
 
     with (tmp_path / "results.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
-    psnr = {name: np.array([float(r["psnr"]) for r in rows if r["method"] == name]) for name in [*BASELINES, "learned"]}
-    assert all(len(values) == 2 for values in psnr.values())
-    assert psnr["learned"] == pytest.approx(psnr["untuned_constant"], abs=0.01)  # The same measurements and actions.
-    assert (psnr["oracle"] >= psnr["tuned_constant"] - 0.01).all()
-    assert {row["method"] for row in rows if row["sees_truth"] == "True"} == {"greedy", "oracle", "best_schedule"}
     assert {row["case"].split(" #")[0] for row in rows} == {"'=1+1, é.npy", "<script>$x^$[b].npy"}
+    truth, image = (np.load(min((tmp_path / "arrays" / name).iterdir())) for name in ("truth", "learned"))
+    inside = object_mask(truth)
+    expected = {
+        "psnr": peak_signal_noise_ratio(truth, image, data_range=1),
+        "object_psnr": peak_signal_noise_ratio(truth[inside], image[inside], data_range=1),
+        "nmse": normalized_root_mse(truth, image) ** 2,
+    }
+    assert {name: float(rows[2][name]) for name in expected} == pytest.approx(expected, rel=1e-4)
+
+    worst = results.pictures[0]
+    gains = [float(after["psnr"]) - float(before["psnr"]) for before, after in zip(rows[:2], rows[2:], strict=True)]
+    assert worst.scores[1].psnr - worst.scores[0].psnr == pytest.approx(min(gains), abs=1e-3)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
-    assert page.count("src=") == page.count('src="data:image/png') == 4
-
-
-def test_descent_lifts_a_schedule_past_the_best_constant(smoothing):
-    solver, example = Admm(smoothing), make_examples(1, coils=1)
-    policy = Policy.untrained(solver, Rules(max_steps=4, further_actions=True), width=4, stops=False)
-    controllers = [policy, Descended(solver, example, policy, 0), Descended(solver, example, policy)]
-    controllers.append(ConstantTuner(solver, 4, CPU).tune([example], tolerance=0))
-    start, unmoved, best, constant = (example.psnr(solve(solver, example.problem, c).image) for c in controllers)
-    assert start - 1e-4 <= unmoved < constant < best
+    assert page.count("src=") == page.count('src="data:image/png') == len(list(tmp_path.glob("figures/*.pdf"))) == 4
+    for name in ("report.html", "tables.md", "tables.tex"):
+        assert f"{abs(np.mean(gains)):.2f} " in (tmp_path / name).read_text(encoding="utf-8")

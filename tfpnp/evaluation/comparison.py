@@ -1,113 +1,133 @@
 """A whole evaluation: build the methods, give each the same cases, and write the results."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 import torch
-from tqdm import tqdm
 
-from tfpnp import batches, ranks
-from tfpnp.data.dataset import Case, Dataset, evaluation_sets
-from tfpnp.diagnostics import diagnose_denoiser, diagnose_run
+from tfpnp import ranks
+from tfpnp.data.dataset import Dataset, evaluation_sets
 from tfpnp.errors import require
-from tfpnp.evaluation.baselines import BASELINES, Baselines
-from tfpnp.evaluation.contenders import Contender, choose_contenders
+from tfpnp.evaluation.baselines import BASELINES, Baselines, LeftOutError
+from tfpnp.evaluation.contenders import Setup, choose_contenders
 from tfpnp.evaluation.experiments import experiments_of
 from tfpnp.evaluation.report import write_report
 from tfpnp.evaluation.results import Results, write_csv
-from tfpnp.evaluation.scoring import Method, always, score_cases
+from tfpnp.evaluation.scoring import Method, always
 from tfpnp.evaluation.settings import Evaluation
+from tfpnp.evaluation.testing import Tester
 from tfpnp.hardware import choose_device
-from tfpnp.solvers import Solver, make_solver
-from tfpnp.tuning.policy import Policy
-
-CASES_IN_MEMORY = 16
-DIAGNOSED_NOISE = 0.05
+from tfpnp.solvers import make_solver, solver_class
 
 
-def evaluate(settings: Evaluation, folder: Path) -> list[Results]:
-    """Write results.csv and report.html to the folder. Returns the results of each experiment: by default one."""
-    for entry in settings.baselines:
-        known = entry.rpartition(":")[2] in BASELINES
-        require(known, f"unknown baseline {entry!r}; choose from, with or without SOLVER: {', '.join(BASELINES)}")
+def evaluate(settings: Evaluation, folder: str | Path) -> list[Results]:
+    """Score policies and baselines on the same cases.
+
+    Args:
+        settings: Its modality, solver, denoiser and policies may be names or objects.
+        folder: Gets `results.csv`, `report.html`, the tables and the figures.
+
+    Returns:
+        The results of each experiment: one, unless conditions are swept.
+    """
+    folder = Path(folder)
+    _check_names(settings.baselines)
     device = choose_device(settings.device)
-    modality, solver, contenders = choose_contenders(settings)
-    planned = list(experiments_of(settings.sweep, modality))
-    seen = frozenset().union(*(contender.controller.seen for contender in contenders))
+    modality, setups = choose_contenders(settings)
+    experiments = list(experiments_of(settings.sweep, modality))
+    seen = {fingerprint for setup in setups for c in setup.contenders for fingerprint in c.controller.seen}
     test, validation = evaluation_sets(seen=seen, modality=modality)
 
-    experiments = []
-    for experiment in planned:
-        methods = _methods(settings, solver, contenders, Dataset(validation.items, experiment.modality), device)
-        results = Results(methods, experiment.title, experiment.snr, _notes(contenders, solver, test))
-        _run(results, Dataset(test.items, experiment.modality), settings, device)
-        experiments.append(results)
+    testers = []
+    for experiment in experiments:
+        results = Results(title=experiment.title, snr=experiment.snr, notes=list(_notes(setups, test)))
+        testers.append(Tester(results, Dataset(test.items, experiment.modality), settings, device, folder))
+        _compare(testers[-1], setups, Dataset(validation.items, experiment.modality), device)
         if ranks.is_first():
-            write_csv(experiments, folder / "results.csv")
+            write_csv([tester.results for tester in testers], folder / "results.csv")
+    for tester in testers:
+        tester.add_pictures()
     if ranks.is_first():
-        for results in experiments if settings.diagnostics else ():
-            _diagnose(results, next(iter(results.pictured.values()))[0], device)
-        write_report(experiments, settings, folder / "report.html")
-    return experiments
+        for tester in testers if settings.diagnostics else ():
+            tester.diagnose()
+        write_report([tester.results for tester in testers], settings, folder)
+    return [tester.results for tester in testers]
 
 
-def _methods(
-    settings: Evaluation, solver: Solver, contenders: list[Contender], validation: Dataset, device: torch.device
-) -> list[Method]:
-    """Other solvers get the same denoiser as the one evaluated."""
-    methods = []
-    controller = contenders[0].controller if contenders else None
-    for entry in dict.fromkeys(settings.baselines):
-        name, _, baseline = entry.rpartition(":")
-        own = make_solver(name, solver.denoiser) if name else solver
-        policy = controller if isinstance(controller, Policy) and own is solver else None
-        if method := BASELINES[baseline](Baselines(own, validation, settings.validation_cases, device, policy)):
-            methods.append(replace(method, name=entry))
-    methods += [Method(c.name, c.solver, always(c.controller), c.description) for c in contenders]
-    require(methods, "there is nothing to evaluate: no baselines and no policy")
-    return methods
+def _check_names(baselines: list[str]) -> None:
+    for entry in baselines:
+        solver, _, name = entry.rpartition(":")
+        advice = f"choose from, with or without SOLVER: {', '.join(BASELINES)}"
+        require(name in BASELINES, f"unknown baseline {entry!r}; {advice}")
+        if solver:
+            solver_class(solver)
 
 
-def _notes(contenders: list[Contender], solver: Solver, test: Dataset) -> list[str]:
-    if not contenders:
-        return [f"No policy ships for {solver.name} with this denoiser; train one and give policy=."]
-    notes = []
-    for contender in contenders:
-        fit = contender.controller.fit
-        if test.fingerprints & contender.controller.seen:
-            notes.append(f"NOT A TEST SCORE: {contender.name} was trained or validated on these files.")
-        if fit and fit.modality != test.modality.name:
-            notes.append(f"{contender.name} was trained on {fit.modality}, and is scored on {test.modality.name}.")
-    return notes
+def _compare(tester: Tester, setups: list[Setup], validation: Dataset, device: torch.device) -> None:
+    """Each setup gets baselines of its own, so that no gain comes from a better denoiser."""
+    builders, methods = [], []
+    for number, setup in enumerate(setups):
+        policies = [contender.controller for contender in setup.contenders]
+        builders.append(Baselines(setup.solver, validation, tester.settings, device, policies))
+        methods += [replace(m, setup=number) for m in _baselines(builders[-1], tester, _suffix(setups, number))]
+        for c in setup.contenders:
+            methods.append(
+                Method(c.name, setup.solver, always(c.controller), c.description, False, number, c.configuration)
+            )
+    require(methods, " ".join(["there is nothing to evaluate: no baselines and no policy.", *tester.results.notes]))
+    tester.score(methods)
+    shorter = [
+        method
+        for number, builder in enumerate(builders)
+        for method in _at_equal_calls(builder, tester.results, number, _suffix(setups, number))
+    ]
+    if shorter:
+        tester.score(shorter)
 
 
-def _run(results: Results, test: Dataset, settings: Evaluation, device: torch.device) -> None:
-    count, cases = test.test_cases(settings.cases, settings.seed)
-    with tqdm(
-        desc=f"Evaluating {results.name}".strip(),
-        total=count,
-        unit="slice",
-        mininterval=1,
-        disable=not ranks.is_first(),
-    ) as bar:
-        while chunk := list(islice(cases, CASES_IN_MEMORY)):
-            by_method = [score_cases(method, chunk, device) for method in results.methods]
-            for case, *scores in zip(chunk, *by_method, strict=True):
-                results.add(case, scores)
-            bar.update(len(chunk))
-    results.gather()
+def _baselines(own: Baselines, tester: Tester, suffix: str) -> Iterator[Method]:
+    """Those of other solvers get the same denoiser."""
+    for entry in dict.fromkeys(tester.settings.baselines):
+        solver, _, name = entry.rpartition(":")
+        builder = own
+        if solver:
+            builder = Baselines(make_solver(solver, own.solver.denoiser), own.dataset, tester.settings, own.device)
+        try:
+            yield replace(BASELINES[name](builder), name=entry + suffix)
+        except LeftOutError as reason:
+            tester.results.notes.append(f"{entry}{suffix} is left out: {reason}.")
 
 
-def _diagnose(results: Results, case: Case, device: torch.device) -> None:
-    example = batches.to_device(case.example, device)
-    image = example.problem.backprojection if example.exact is None else example.exact
-    noise = torch.randn(image.shape[2:], dtype=image.dtype, generator=torch.Generator().manual_seed(0)).to(device)
-    noisy = image[0, 0] + DIAGNOSED_NOISE * 2**0.5 * noise
-    results.denoiser = diagnose_denoiser(results.methods[-1].solver.denoiser, noisy, DIAGNOSED_NOISE)
-    if example.exact is None:
-        results.notes.append("Runs are diagnosed only for simulated problems whose operator is known.")
+def _at_equal_calls(builder: Baselines, results: Results, setup: int, suffix: str) -> Iterator[Method]:
+    """The most flexible baseline that ran, tuned again for each policy that takes fewer iterations than it does."""
+    by_name = {method.name: method for method in results.methods}
+    name = next((name for name in ("fitted_schedule", "tuned_defaults") if name + suffix in by_name), None)
+    if name is None:
         return
-    for method in results.methods:
-        if method.solver.iterations and not method.sees_truth:
-            results.runs[method.name] = diagnose_run(method.solver, example.problem, image, method.controller(case))
+    longest = max(score.iterations for score in results.scores[name + suffix])
+    lengths = {math.ceil(results.mean(policy, "iterations")) for policy in results.policies if policy.setup == setup}
+    for length in sorted(length for length in lengths if 0 < length < longest):
+        method = builder.shortened(replace(by_name[name + suffix], name=name), length)
+        yield replace(method, name=method.name + suffix)
+
+
+def _suffix(setups: list[Setup], number: int) -> str:
+    """It tells the baselines of further setups from those of the first."""
+    return f" ({setups[number].contenders[0].name})" if number and setups[number].contenders else ""
+
+
+def _notes(setups: list[Setup], test: Dataset) -> Iterator[str]:
+    for number, setup in enumerate(setups):
+        if not setup.contenders:
+            yield f"No policy ships for {setup.solver.name} with this denoiser; train one and give policy=."
+        elif number:
+            names = ", ".join(contender.name for contender in setup.contenders)
+            yield f"Baselines marked{_suffix(setups, number)} have the solver and the denoiser of: {names}."
+        for contender in setup.contenders:
+            fit = contender.controller.fit
+            if test.fingerprints & contender.controller.seen:
+                yield f"NOT A TEST SCORE: {contender.name} was trained or validated on these files."
+            if fit and fit.modality != test.modality.name:
+                yield f"{contender.name} was trained on {fit.modality}, and is scored on {test.modality.name}."

@@ -33,7 +33,7 @@ def experiments_of(sweep: Sweep, modality: Modality) -> Iterator[Experiment]:
         require(isinstance(values, list | tuple) and values, f"sweep.conditions.{name} must list values: {values!r}")
         axes[name] = values
     snrs: list[float | None] = [*sweep.snrs] or [None]
-    for *values, snr in product(*axes.values(), snrs):
+    for values, snr in product(product(*axes.values()), snrs):
         fixed = dict(zip(axes, values, strict=True))
         modality.mix.narrowed(fixed)  # Refuses an unknown condition now, before any work.
         narrowed = modality.under(fixed)

@@ -1,4 +1,4 @@
-"""SSIM, and paired differences. PSNR is the reward too, and lives with the examples."""
+"""SSIM, the object's outline, and paired differences. PSNR is the reward too, and lives with the examples."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,10 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import ndimage
 from scipy.special import stdtrit
 from torch import Tensor
 
 WINDOW = 7
+OBJECT_LEVEL = 0.05
 
 
 def ssim(image: Tensor, truth: Tensor, peak: Tensor) -> Tensor:
@@ -21,6 +23,16 @@ def ssim(image: Tensor, truth: Tensor, peak: Tensor) -> Tensor:
     luminance = (2 * cross + 0.01**2) / (energy + 0.01**2)
     structure = (2 * unbiased * (product - cross) + 0.03**2) / (unbiased * (squares - energy) + 0.03**2)
     return (luminance * structure).mean((1, 2))
+
+
+def object_mask(truth: np.ndarray) -> np.ndarray:
+    """Where the local mean of a picture with a peak of 1 is above `OBJECT_LEVEL`, and all that this encloses."""
+    return ndimage.binary_fill_holes(ndimage.uniform_filter(np.abs(truth), WINDOW) > OBJECT_LEVEL)
+
+
+def decibels(mean_squared_error: float) -> float:
+    """The PSNR of an error that is a share of the peak: at most 120, like the reward's."""
+    return float(-10 * np.log10(mean_squared_error + 1e-12))
 
 
 def mean_with_interval(values: Sequence[float], subjects: Sequence[str]) -> tuple[float, float | None]:

@@ -1,27 +1,26 @@
-"""Scores gathered into rows, means and paired differences."""
+"""Scores gathered into one row for each method and case."""
 
 import csv
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from tfpnp import ranks, storage
+from tfpnp import storage
 from tfpnp.data.conditions import Conditions
 from tfpnp.data.dataset import Case
 from tfpnp.diagnostics import DenoiserDiagnosis, RunDiagnosis
-from tfpnp.evaluation.metrics import mean_with_interval
-from tfpnp.evaluation.scoring import Method, Score
+from tfpnp.evaluation.metrics import decibels
+from tfpnp.evaluation.scoring import Errors, Method, Score, scaled_truth
 from tfpnp.evaluation.text import printable
-
-PICTURED = 4
 
 
 @dataclass(frozen=True)
 class Row:
-    """One method on one case. A case of several slices has the PSNR of their pooled error, and means of the rest."""
+    """One method on one case. A case of several slices pools their errors, and has the means of the rest."""
 
     method: str
     case: str
@@ -36,106 +35,120 @@ class Row:
     slices: int
     conditions: Conditions
     experiment: str
+    nmse: float
+    object_psnr: float
 
 
-class _Slice(NamedTuple):
+class Slice(NamedTuple):
+    """What is kept of a `Case`. The slices of a volume share its number and name."""
+
     number: int
     name: str
+    item: str
     subject: str
     conditions: Conditions
+
+    @classmethod
+    def of(cls, case: Case) -> "Slice":
+        return cls(case.number, printable(case.name), case.item.name, printable(case.item.subject), case.conditions)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One slice as it is, as it was measured, and as some methods reconstruct it.
+
+    Attributes:
+        role: Why it is shown.
+        measured: A title and a picture.
+        scores: With their images.
+    """
+
+    role: str
+    slice: Slice
+    truth: np.ndarray
+    measured: tuple[str, np.ndarray]
+    scores: Sequence[Score]
+
+    @classmethod
+    def of(cls, case: Case, scores: Sequence[Score], role: str = "") -> "Picture":
+        title, measured = case.modality.picture(case.example)
+        return cls(role, Slice.of(case), scaled_truth(case.example)[0], (title, measured.cpu().numpy()), scores)
 
 
 @dataclass
 class Results:
-    """Every method's scores in one experiment, slice by slice. Images are kept for the first few cases only."""
+    """Every method's scores in one experiment.
 
-    methods: list[Method]
+    Attributes:
+        methods: The baselines, then the policies.
+        title: The conditions that a sweep fixed, but for the SNR.
+        scores: By method, in the order of `slices`, and without their images.
+        pictures: Of the worst cases and a typical one.
+    """
+
+    methods: list[Method] = field(default_factory=list)
     title: str = ""
     snr: float | None = None
     notes: list[str] = field(default_factory=list)
-    scores: dict[str, list[Score]] = field(default_factory=lambda: defaultdict(list))
-    pictured: dict[str, tuple[Case, list[Score]]] = field(default_factory=dict)
+    slices: list[Slice] = field(default_factory=list)
+    scores: dict[str, list[Score]] = field(default_factory=dict)
+    pictures: list[Picture] = field(default_factory=list)
     denoiser: DenoiserDiagnosis | None = None
     runs: dict[str, RunDiagnosis] = field(default_factory=dict)
-    _slices: list[_Slice] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         return ", ".join(filter(None, [self.title, "" if self.snr is None else f"SNR {self.snr:g} dB"]))
 
+    @property
+    def policies(self) -> list[Method]:
+        return [method for method in self.methods if method.configuration is not None]
+
+    @property
+    def leader(self) -> Method:
+        """The method whose gains over the others are shown: the first policy, or else the best blind baseline."""
+        if self.policies:
+            return self.policies[0]
+        return max(reversed(self.methods), key=lambda method: (not method.sees_truth, self.mean(method, "psnr")))
+
     def mean(self, method: Method, column: str) -> float:
+        """Over the cases, of one of the fields of `Row`."""
         return float(np.mean([getattr(row, column) for row in self.rows(method)]))
 
-    def add(self, case: Case, scores: list[Score]) -> None:
-        self._slices.append(_Slice(case.number, printable(case.name), printable(case.item.subject), case.conditions))
-        for score in scores:
-            self.scores[score.method].append(replace(score, image=None))
-        shown = self.pictured.get(case.name)
-        if _signal(case) > _signal(shown[0]) if shown else len(self.pictured) < PICTURED:
-            self.pictured[case.name] = case, scores
+    def cases(self) -> list[list[int]]:
+        """The positions of each case's slices."""
+        positions = defaultdict(list)
+        for position, one in enumerate(self.slices):
+            positions[one.number].append(position)
+        return list(positions.values())
 
-    def gather(self) -> None:
-        """Add the other ranks' scores, in the order of a single process. The pictures stay this rank's own."""
-        parts = ranks.gather((self._slices, self.scores))
-        entries = [(one, scores, i) for slices, scores in parts for i, one in enumerate(slices)]
-        entries.sort(key=lambda entry: entry[0].number)
-        self._slices = [one for one, _, _ in entries]
-        self.scores = {method.name: [scores[method.name][i] for _, scores, i in entries] for method in self.methods}
+    def rows(self, method: Method, iterations: float = np.inf) -> list[Row]:
+        """One for each case. With a limit on the iterations, PSNR and cost are those at that limit."""
+        scores = [score.cut_short(iterations) for score in self.scores[method.name]]
+        return [self._row(method, self.slices[case[0]], [scores[i] for i in case]) for case in self.cases()]
 
-    def rows(self, method: Method) -> list[Row]:
-        cases = defaultdict(list)
-        for position, one in enumerate(self._slices):
-            cases[one.name].append(position)
-        return [self._row(method, positions) for positions in cases.values()]
+    def _row(self, method: Method, first: Slice, scores: list[Score]) -> Row:
+        def mean(field: str) -> float:
+            return sum(getattr(score, field) for score in scores) / len(scores)
 
-    def summary(self) -> list[dict[str, str]]:
-        """The table of means, as text. Differences are paired, against `learned` or else the last method."""
-        names = [method.name for method in self.methods]
-        leader = self.methods[names.index("learned") if "learned" in names else -1]
-        ahead, table = self.rows(leader), []
-        for method in self.methods:
-            rows = self.rows(method)
-            line = {"method": method.name + " *" * method.sees_truth}
-            for column, digits in (("psnr", 2), ("ssim", 4), ("denoiser_calls", 1), ("seconds", 3)):
-                line[_HEADINGS[column]] = f"{self.mean(method, column):.{digits}f}"
-            for column, digits in (("psnr", 2), ("ssim", 4)):
-                gains = [getattr(a, column) - getattr(b, column) for a, b in zip(ahead, rows, strict=True)]
-                mean, reach = mean_with_interval(gains, [row.subject for row in rows])
-                text = f"{mean:+.{digits}f}" + ("" if reach is None else f" ± {reach:.{digits}f}")
-                line[f"{_HEADINGS[column]} gain of {leader.name}"] = "" if method is leader else text
-            table.append(line)
-        return table
-
-    def footnotes(self) -> list[str]:
-        subjects = len({one.subject for one in self._slices})
-        cases = len({one.name for one in self._slices})
-        intervals = "with 95 % intervals clustered by subject" if subjects > 1 else "one subject gives no interval"
-        notes = [f"Cases: {cases}. Subjects: {subjects}. Gains are paired; {intervals}.", *self.notes]
-        notes += [f"learned: {method.description}" for method in self.methods if method.name == "learned"]
-        if any(method.sees_truth for method in self.methods):
-            notes.append("* Sees the true image, so it cannot be used on a scan.")
-        for name, scores in self.scores.items():
-            if count := sum(score.diverged for score in scores):
-                notes.append(f"{name} diverged on {count} of {len(scores)} slices, which are scored as they started.")
-        return notes
-
-    def _row(self, method: Method, positions: list[int]) -> Row:
-        _, name, subject, conditions = self._slices[positions[0]]
-        scores = [self.scores[method.name][position] for position in positions]
+        errors = Errors(*map(sum, zip(*(score.errors for score in scores), strict=True)))
+        psnr = float(-10 * np.log10(sum(10 ** (-score.psnr / 10) for score in scores) / len(scores)))
         return Row(
             method=method.name,
-            case=f"{name} ({self.name})" if self.name else name,
-            psnr=float(-10 * np.log10(np.mean([10 ** (-score.psnr / 10) for score in scores]))),
-            ssim=float(np.mean([score.ssim for score in scores])),
-            iterations=float(np.mean([score.iterations for score in scores])),
-            denoiser_calls=float(np.mean([score.denoiser_calls for score in scores])),
-            seconds=float(np.mean([score.seconds for score in scores])),
+            case=f"{first.name} ({self.name})" if self.name else first.name,
+            psnr=psnr,
+            ssim=mean("ssim"),
+            iterations=mean("iterations"),
+            denoiser_calls=mean("denoiser_calls"),
+            seconds=mean("seconds"),
             diverged=any(score.diverged for score in scores),
             sees_truth=method.sees_truth,
-            subject=subject,
+            subject=first.subject,
             slices=len(scores),
-            conditions=conditions,
+            conditions=first.conditions,
             experiment=self.name,
+            nmse=errors.squared / errors.energy,
+            object_psnr=decibels(errors.squared_in_object / errors.object_pixels) if errors.object_pixels else psnr,
         )
 
 
@@ -154,13 +167,6 @@ def _columns(row: Row) -> dict[str, object]:
     for name, value in vars(row).items():
         columns |= conditions if name == "conditions" else {name: value}
     return columns
-
-
-_HEADINGS = {"psnr": "PSNR", "ssim": "SSIM", "denoiser_calls": "denoiser calls", "seconds": "seconds"}
-
-
-def _signal(case: Case) -> float:
-    return float(case.example.truth.mean() / case.example.peak)
 
 
 def _cell(value: object) -> object:

@@ -54,6 +54,14 @@ class ShiftedDefaults(Controller):
         default = self.actions.default(progress.problem)
         return None, self.actions.decode(default + self.shift.to(default.device))
 
+    def __str__(self) -> str:
+        before, after = self.actions.decode(-self.shift / 2), self.actions.decode(self.shift / 2)
+        changes = []
+        for parameter in self.actions.parameters:
+            old, new = (float(values[parameter.name].mean()) for values in (before, after))
+            changes.append(f"{parameter.name} " + (f"× {new / old:.2f}" if parameter.low > 0 else f"{new - old:+.2f}"))
+        return ", ".join([*changes, f"{self.max_iterations} iterations"])
+
 
 class Decay(Controller):
     """The usual hand-made schedule: strong denoising first, falling geometrically to the default."""

@@ -1,9 +1,11 @@
 """Running one method on some cases."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,34 +13,60 @@ from torch import Tensor
 
 from tfpnp.data.dataset import Case
 from tfpnp.data.examples import Examples, in_batches, psnr
-from tfpnp.evaluation.metrics import ssim
-from tfpnp.solvers import Solver
+from tfpnp.evaluation.metrics import object_mask, ssim
+from tfpnp.solvers import Parameter, Solver
 from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.loop import solve
 
 
 @dataclass(frozen=True)
 class Method:
-    """A solver, and the controller that it gets for each case."""
+    """A solver, and the controller that it gets for each case.
+
+    Attributes:
+        setup: Policies that differ in solver or denoiser each get baselines of their own, which share this number.
+        configuration: A policy has one, which it shares with those that differ only in seed. A baseline has none.
+    """
 
     name: str
     solver: Solver
     controller: Callable[[Case], Controller]
     description: str = ""
     sees_truth: bool = False
+    setup: int = 0
+    configuration: str | None = None
+
+
+class Errors(NamedTuple):
+    """Sums over a slice, in units of the peak, which add up over a volume."""
+
+    squared: float
+    energy: float
+    squared_in_object: float
+    object_pixels: int
+
+    @classmethod
+    def of(cls, image: np.ndarray, truth: np.ndarray) -> "Errors":
+        squared = np.square(image - truth, dtype=float)
+        inside = object_mask(truth)
+        return cls(squared.sum(), np.square(truth, dtype=float).sum(), squared[inside].sum(), inside.sum())
 
 
 @dataclass(frozen=True)
 class Score:
     """One method on one slice.
 
-    curve: PSNR after 0, 1, … steps, each of `iterations_per_step` and `calls_per_step` denoiser calls.
-    parameters: the values chosen, (iterations, size). image: the magnitude as a share of the peak.
+    Attributes:
+        curve: PSNR after 0, 1, … steps, each of `iterations_per_step` and `calls_per_step` denoiser calls.
+        parameters: The values chosen, (iterations, size).
+        defaults: What each of the solver's parameters would have been.
+        image: As it is scored, as a share of the peak.
     """
 
     method: str
     psnr: float
     ssim: float
+    errors: Errors
     iterations: int
     denoiser_calls: int
     seconds: float
@@ -47,7 +75,25 @@ class Score:
     iterations_per_step: int
     calls_per_step: int
     parameters: dict[str, np.ndarray]
+    defaults: dict[Parameter, float]
     image: np.ndarray | None
+
+    def cut_short(self, iterations: float) -> "Score":
+        """With the PSNR and the cost that it would have had with this limit. The rest stays."""
+        if iterations >= self.iterations:
+            return self
+        steps = int(iterations // self.iterations_per_step)
+        return replace(
+            self,
+            psnr=float(self.curve[steps]),
+            iterations=steps * self.iterations_per_step,
+            denoiser_calls=steps * self.calls_per_step,
+        )
+
+
+def scaled_truth(examples: Examples) -> np.ndarray:
+    """(batch, height, width), as a share of the peak."""
+    return (examples.truth / examples.peak.view(-1, 1, 1)).cpu().numpy()
 
 
 def always(controller: Controller) -> Callable[[Case], Controller]:
@@ -91,20 +137,24 @@ def _score_batch(method: Method, controller: Controller, batch: Examples) -> lis
     iterations, stride = solution.iterations.tolist(), controller.iterations_per_step
     final = psnr(magnitude, batch.truth, batch.peak).tolist()
     calls = method.solver.denoiser_calls * solution.image.shape[1]
+    images, truths = (magnitude / batch.peak.view(-1, 1, 1)).cpu().numpy(), scaled_truth(batch)
+    defaults = {p: p.default_for(batch.problem)[:, 0].tolist() for p in method.solver.parameters}
     return [
         Score(
             method=method.name,
             psnr=final[i],
             ssim=similarity[i],
+            errors=Errors.of(images[i], truths[i]),
             iterations=count,
             denoiser_calls=count * calls,
             seconds=seconds * max(count, 1) / sum(max(n, 1) for n in iterations),
             diverged=bool(solution.diverged[i]),
-            curve=curves[i, : count // stride + 1],
+            curve=curves[i, : math.ceil(count / stride) + 1],
             iterations_per_step=stride,
             calls_per_step=stride * calls,
             parameters={name: values[i, :count].cpu().numpy() for name, values in solution.parameters.items()},
-            image=(magnitude[i] / batch.peak[i]).cpu().numpy(),
+            defaults={parameter: values[i] for parameter, values in defaults.items()},
+            image=images[i],
         )
         for i, count in enumerate(iterations)
     ]

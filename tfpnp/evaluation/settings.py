@@ -6,6 +6,11 @@ from typing import Any
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import require
 
+DEFAULT_BASELINES = (
+    *("zero_filled", "untuned_constant", "decaying_schedule", "dpir"),
+    *("tuned_constant", "tuned_defaults", "fitted_schedule"),
+)
+
 
 @dataclass
 class Sweep:
@@ -33,15 +38,17 @@ class Evaluation:
     denoiser: Any = None
     """A name, a file, `module:name` or a `Denoiser`; by default the policy's."""
     policy: Any = None
-    """A file, a run folder, `shipped`, `module:name` or a `Controller`; by default the shipped one."""
-    baselines: list[str] = field(
-        default_factory=lambda: ["zero_filled", "untuned_constant", "decaying_schedule", "tuned_constant"]
-    )
+    """A file, a run or sweep folder, `shipped` (the default), `module:name`, a `Controller`, or a list of these."""
+    baselines: list[str] = field(default_factory=lambda: list(DEFAULT_BASELINES))
     """Names of baselines for `solver`, or SOLVER:NAME for another solver."""
     cases: int | None = None
     """How many test problems; by default one for each image or raw volume, or enough to cover the mix."""
     validation_cases: int = 18
     """How many problems the baselines are tuned on."""
+    fit_steps: int | None = None
+    """Gradient steps of `fitted_schedule`, on two problems each; by default three for each validation case."""
+    save_arrays: bool = False
+    """Write the truth and each method's image of every test slice to `arrays/`."""
     diagnostics: bool = False
     """Add checks of the denoiser, and of each method's run on the first case, to the report."""
     seed: int = 0
@@ -56,4 +63,5 @@ class Evaluation:
     def __post_init__(self) -> None:
         require(self.cases is None or self.cases >= 1, f"cases must be at least 1, but is {self.cases}")
         require(self.validation_cases >= 1, f"validation_cases must be at least 1, but is {self.validation_cases}")
+        require(self.fit_steps is None or self.fit_steps >= 1, f"fit_steps must be at least 1, but is {self.fit_steps}")
         require(self.seed >= 0, f"seed must not be negative, but is {self.seed}")
