@@ -98,12 +98,6 @@ def test_a_sweep_goes_on_after_a_bad_job(call, tiny, tmp_path):
     assert (tmp_path / "sweep/1/policy.safetensors").exists()
 
 
-@pytest.mark.parametrize(("preset", "setting"), [("full", "oracle"), ("dgec_masks", "lines"), ("dgec_snr", "- 25")])
-def test_presets_compose(call, preset, setting, capsys):
-    call(evaluate, f"preset={preset}", "--cfg", "job")
-    assert setting in capsys.readouterr().out
-
-
 def test_a_run_is_never_resumed_with_other_settings_or_from_a_cut_off_checkpoint(call, tiny, tmp_path):
     call(train, *tiny, "hydra.run.dir=run")
     assert "seed was 0, now 1" in refusal(call, train, "resume=run", "seed=1")

@@ -33,7 +33,7 @@ class Arguments:
                 arguments.flags.append(word)
             elif key == "resume":
                 arguments.resume = Path(value).expanduser()
-            elif key.startswith("data.conditions"):
+            elif key.startswith(("data.conditions", "sweep.conditions")):
                 arguments.overrides.append(f"++{word}")  # Each modality has keys of its own there.
             elif key in PATH_KEYS and _is_plain_path(value, sweep):
                 arguments.overrides.append(f"{key}={literal(value)}")

@@ -19,24 +19,33 @@ from omegaconf.errors import OmegaConfBaseException
 from tfpnp.commands.arguments import Arguments
 from tfpnp.commands.failure import clean_exit
 from tfpnp.commands.resuming import saved_defaults
+from tfpnp.commands.sweeps import Line, record, summarised
 from tfpnp.errors import InputError
 
+Job = Callable[[Any, Path], float | list[Line]]
 
-def launch(name: str, schema: type, job: Callable[[Any, Path], float | None]) -> None:
+
+def launch(name: str, schema: type, job: Job) -> None:
     """Call job(settings, run folder) for conf/NAME.yaml and the command line's overrides, once or as a sweep.
 
-    A job returns a score. Hydra is given its negative, since sweepers such as Optuna's minimise.
+    A job returns a validation score, or lines for a sweep's summary. Hydra is given the score's negative, since
+    sweepers such as Optuna's minimise.
     """
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra would print errors itself, over many lines.
 
     def run(config: DictConfig) -> float | None:
         # Ending here spares a single run Hydra's own line about the failure. A sweep goes on to its other jobs.
-        with nullcontext() if HydraConfig.get().mode is RunMode.MULTIRUN else _one_line_errors():
+        sweeping = HydraConfig.get().mode is RunMode.MULTIRUN
+        with nullcontext() if sweeping else _one_line_errors():
+            if sweeping:
+                record([])  # A job that fails is listed too.
             typed = OmegaConf.merge(OmegaConf.structured(schema), OmegaConf.to_container(config))  # Refuses +unknown=1.
-            score = _on_every_rank(job, OmegaConf.to_object(typed))
-        return None if score is None else -score
+            outcome = _on_every_rank(job, OmegaConf.to_object(typed))
+        if sweeping:
+            record(outcome if isinstance(outcome, list) else [{"validation score": outcome}])
+        return None if isinstance(outcome, list) else -outcome
 
-    with _one_line_errors():
+    with _one_line_errors(), summarised():
         arguments = Arguments.parse(sys.argv[1:])
         defaults = OmegaConf.structured(schema)
         if arguments.resume:
@@ -46,7 +55,7 @@ def launch(name: str, schema: type, job: Callable[[Any, Path], float | None]) ->
         hydra.main("pkg://tfpnp.conf", name, version_base="1.3")(run)()
 
 
-def _on_every_rank(job: Callable[[Any, Path], float | None], settings: Any) -> float | None:
+def _on_every_rank(job: Job, settings: Any) -> float | list[Line]:
     from tfpnp import ranks
 
     with ranks.joined():
