@@ -4,20 +4,39 @@ A class whose samples share some fields lists the others in `per_sample`. Shared
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
 from tfpnp.errors import require
+from tfpnp.hardware import upload
 
 Batch = TypeVar("Batch")
+
+_shared_copies = WeakIdKeyDictionary()
 
 
 class Objects(tuple):
     """Any Python object for each sample. Selecting among them waits for the device."""
+
+
+@dataclass(frozen=True)
+class Placed(Generic[Batch]):
+    """A batch that is part of a larger set, such as one of several layouts.
+
+    Attributes:
+        places: Where each sample stands in that set.
+    """
+
+    places: Tensor
+    batch: Batch
+
+    def __len__(self) -> int:
+        return len(self.places)
 
 
 def map_tensors(function: Callable[..., Tensor], first: Batch, *others: Batch) -> Batch:
@@ -38,13 +57,25 @@ def map_samples(function: Callable[..., Any], first: Batch, *others: Batch) -> B
 def take(batch: Batch, index: Tensor | slice) -> Batch:
     """The samples at the given positions."""
 
-    def select(values: Tensor | Objects) -> Tensor | Objects:
+    def pick(values: Tensor | Objects) -> Tensor | Objects:
         if isinstance(values, Tensor):
             return values[index]
         positions = torch.arange(len(values))[index.cpu() if isinstance(index, Tensor) else index]
         return Objects(values[position] for position in positions.tolist())
 
-    return map_samples(select, batch)
+    return map_samples(pick, batch)
+
+
+def select(batch: Batch, chosen: Tensor, count: int) -> Batch:
+    """The samples at which `chosen` is true. Since their `count` is given, nothing waits for the device."""
+    if count == len(chosen):
+        return batch
+    return take(batch, chosen.argsort(descending=True, stable=True)[:count])
+
+
+def put(batch: Batch, index: Tensor, samples: Batch) -> Batch:
+    """A batch of tensors, with other samples at the given positions."""
+    return map_samples(lambda values, new: values.index_put((index,), new), batch, samples)
 
 
 def split(batch: Batch, count: int) -> list[Batch]:
@@ -59,6 +90,11 @@ def join(batches: Sequence[Batch]) -> Batch:
         return torch.cat(parts) if isinstance(parts[0], Tensor) else Objects(chain(*parts))
 
     return batches[0] if len(batches) == 1 else map_samples(concatenate, *batches)
+
+
+def join_by_layout(batches: Sequence[Batch]) -> list[Batch]:
+    """One batch for each layout."""
+    return [join([batches[position] for position in group]) for group in group_by_layout(batches)]
 
 
 def expand(batch: Batch, count: int) -> Batch:
@@ -78,6 +114,33 @@ def detach(batch: Batch) -> Batch:
 
 def to_device(batch: Batch, device: torch.device) -> Batch:
     return map_tensors(lambda tensor: tensor.to(device), batch)
+
+
+def send(batch: Batch, device: torch.device) -> Batch:
+    """A batch of the host on the device, in one transfer that nothing waits for.
+
+    A shared tensor is sent only the first time, so batches that can be joined still can be when they have arrived.
+    """
+    if device.type == "cpu":
+        return batch
+    own: list[Tensor] = []
+
+    def gather(values: Any) -> Any:
+        if isinstance(values, Tensor):
+            own.append(values)
+        return values
+
+    def on_device(tensor: Tensor) -> Tensor:
+        if id(tensor) in arrived:
+            return arrived[id(tensor)]
+        copies = _shared_copies.setdefault(tensor, {})
+        if device not in copies:
+            copies[device] = tensor.to(device)
+        return copies[device]
+
+    map_samples(gather, batch)
+    arrived = dict(zip(map(id, own), upload(own, device), strict=True))
+    return map_tensors(on_device, batch)
 
 
 def where(condition: Tensor, if_true: Batch, if_false: Batch) -> Batch:

@@ -1,24 +1,65 @@
 """Choices that depend on the machine."""
 
 import os
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import platformdirs
 import torch
+from torch import Tensor
 
-from tfpnp.errors import InputError
+from tfpnp import ranks
+from tfpnp.errors import InputError, require
+
+ALIGNMENT = 16  # Bytes in the widest number.
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
     """The named device, or CUDA where there is one."""
     _keep_large_blocks()
     if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    require(
+        not str(name).startswith("mps"),
+        "device 'mps' lacks the complex128 numbers and decompositions that TFPnP needs; use device 'cpu'",
+    )
     try:
-        return torch.empty(0, device=name).device
+        device = torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"device {str(name)!r} cannot be used: {str(error).splitlines()[0]}") from error
+    if device.type == "cuda":
+        ranks.require_own_gpu()
+    return device
+
+
+def is_accelerator(device: torch.device) -> bool:
+    """Whether a call costs more there than a sample does, so that batches should be large and keep their shape."""
+    return device.type != "cpu"
+
+
+def upload(tensors: Sequence[Tensor], device: torch.device) -> list[Tensor]:
+    """Copies of the host's tensors on the device, made in one transfer. On CUDA the host does not wait for it."""
+    if device.type == "cpu":
+        return list(tensors)
+    sizes = [-(-tensor.nbytes // ALIGNMENT) * ALIGNMENT for tensor in tensors]
+
+    def unpacked(block: Tensor) -> list[Tensor]:
+        parts = zip(block.split(sizes), tensors, strict=True)
+        return [part[: tensor.nbytes].view(tensor.dtype).view(tensor.shape) for part, tensor in parts]
+
+    block = torch.empty(sum(sizes), dtype=torch.uint8, pin_memory=device.type == "cuda")
+    for place, tensor in zip(unpacked(block), tensors, strict=True):
+        place.copy_(tensor)
+    return unpacked(block.to(device, non_blocking=True))
+
+
+def download(tensors: Sequence[Tensor]) -> list[np.ndarray]:
+    """New NumPy arrays from tensors of one device, for one wait. float32 must hold their values exactly."""
+    block = torch.cat([tensor.flatten().float() for tensor in tensors]).cpu()
+    parts = zip(block.split([tensor.numel() for tensor in tensors]), tensors, strict=True)
+    return [part.view(tensor.shape).to(tensor.dtype).numpy() for part, tensor in parts]
 
 
 def convolution_dtype(device: torch.device) -> torch.dtype:

@@ -5,7 +5,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from tfpnp.data.conditions import Conditions, LogUniform, Uniform
-from tfpnp.data.examples import Examples
+from tfpnp.data.examples import Recipe
 from tfpnp.data.modality import Modality
 from tfpnp.errors import require
 from tfpnp.physics.blur import Blur, gaussian_kernel, motion_kernel
@@ -44,9 +44,9 @@ class SuperResolve(Modality):
     def operator(self, shape: tuple[int, int], conditions: Conditions, rng: Generator) -> Blur:
         return Blur.of(gaussian_kernel(conditions["width"] * conditions["factor"]), shape, conditions["factor"])
 
-    def measure(self, image: Tensor, conditions: Conditions, rng: Generator) -> Examples:
+    def recipe(self, image: Tensor, conditions: Conditions, rng: Generator) -> Recipe:
         """The image is first cut to whole coarse pixels."""
         factor = conditions["factor"]
         require(isinstance(factor, int) and factor >= 1, f"factor must be a whole number from 1, but is {factor}")
         height, width = (side - side % factor for side in image.shape)
-        return super().measure(image[:height, :width], conditions, rng)
+        return super().recipe(image[:height, :width], conditions, rng)

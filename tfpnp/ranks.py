@@ -10,6 +10,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from tfpnp.errors import require
+
 Value = TypeVar("Value")
 
 PATIENCE = timedelta(hours=12)  # Shares of files or cases can be very uneven. torchrun itself notices a dead rank.
@@ -32,6 +34,13 @@ def joined() -> Iterator[None]:
         yield
     finally:
         dist.destroy_process_group()
+
+
+def require_own_gpu() -> None:
+    """Refuse more ranks on a machine than it has GPUs, since NCCL cannot join two ranks that share one."""
+    here = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    gpus = torch.cuda.device_count()
+    require(here <= gpus, f"{here} ranks cannot share {gpus} GPUs; start at most one for each, or choose the CPU")
 
 
 def rank() -> int:

@@ -7,17 +7,19 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.random import Generator
 
-from tfpnp import ASSETS, ranks
+from tfpnp import ASSETS, batches, ranks
 from tfpnp.data.conditions import Conditions, Mix
-from tfpnp.data.examples import Examples
+from tfpnp.data.examples import Examples, Recipe
 from tfpnp.data.files import hold_out, subjects_of
 from tfpnp.data.folders import find_files
 from tfpnp.data.items import Item
 from tfpnp.data.modality import Modality, make_modality
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import require
+from tfpnp.hardware import is_accelerator
 
 log = logging.getLogger(__name__)
 
@@ -54,10 +56,31 @@ class Dataset:
 
     def draw(self, rng: Generator, *, training: bool = True) -> Examples:
         """A new problem. For training, its image is varied too."""
+        return self._recipe(rng, training).simulate()
+
+    def draw_many(
+        self, count: int, rng: Generator, device: torch.device, *, training: bool = True
+    ) -> list[batches.Placed[Examples]]:
+        """New problems, simulated on the device as one batch for each layout.
+
+        Their places, which stay on the host, give the order in which they were drawn. Each has a generator of its
+        own, so the problems depend neither on the device nor on how many are drawn at once.
+        """
+        recipes = [self._recipe(np.random.default_rng(rng.integers(2**63)), training) for _ in range(count)]
+        numbered = [batches.Placed(torch.tensor([place]), recipe) for place, recipe in enumerate(recipes)]
+        parts = []
+        for part in batches.join_by_layout(numbered):
+            examples = batches.send(part.batch, device).simulate()
+            if is_accelerator(device):
+                examples = self.modality.padded(examples)
+            parts.append(batches.Placed(part.places, examples))
+        return batches.join_by_layout(parts)
+
+    def _recipe(self, rng: Generator, training: bool) -> Recipe:
         while True:
             item = self.items[int(rng.integers(len(self.items)))]
-            if example := self.modality.example(item, self.mix.random(rng), rng, training=training):
-                return example
+            if recipe := self.modality.draw(item, self.mix.random(rng), rng, training=training):
+                return recipe
 
     def cases(self, count: int, seed: int = VALIDATION_SEED) -> Iterator[Case]:
         """A fixed set of problems that takes each slice equally often, made one at a time. Empty slices are skipped."""
@@ -66,7 +89,8 @@ class Dataset:
     def validation_cases(self, count: int) -> list[Case]:
         """Fixed problems whose noise level is told as wrongly as in training."""
         rng = np.random.default_rng(VALIDATION_SEED)
-        return [replace(case, example=self.modality.mistold(case.example, rng)) for case in self.cases(count)]
+        cases = self.cases(count)
+        return [replace(case, example=self.modality.mistold(case.example, rng).simulate()) for case in cases]
 
     def test_cases(self, count: int | None, seed: int) -> tuple[int, Iterator[Case]]:
         """How many slices will come, and those. As in fastMRI, a raw volume is one case, with one mask for its slices.

@@ -36,8 +36,19 @@ class RealPart(Readout):
         return image[:, 0].real
 
 
+class Recipe(ABC):
+    """Problems that have been drawn on the host, but not yet computed.
+
+    It is a dataclass with the sample axis first, so that recipes are joined, and simulated together on the device.
+    """
+
+    @abstractmethod
+    def simulate(self) -> "Examples":
+        """The problems, on the device that the recipe is on."""
+
+
 @dataclass(frozen=True)
-class Examples:
+class Examples(Recipe):
     """Problems with their answers.
 
     Attributes:
@@ -54,6 +65,9 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.problem)
+
+    def simulate(self) -> "Examples":
+        return self
 
     def read_out(self, image: Tensor) -> Tensor:
         return self.readout.read(self.problem, image)

@@ -6,27 +6,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, final
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from tfpnp import plugins
+from tfpnp import batches, plugins
 from tfpnp.data.augmentation import vary
 from tfpnp.data.conditions import Conditions, Distribution, LogUniform, Mix
-from tfpnp.data.examples import Examples, Magnitude, RealPart
+from tfpnp.data.examples import Examples, Recipe
 from tfpnp.data.files import image_items
 from tfpnp.data.images import IMAGE_SUFFIXES
 from tfpnp.data.items import ImageItem, Item
+from tfpnp.data.recipes import LinearRecipe, TrainingRecipe, one_number
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import require
-from tfpnp.physics.adapters import as_operator, normalise
+from tfpnp.physics.adapters import as_operator
 from tfpnp.physics.checks import check_operator
-from tfpnp.physics.operators import reached
-from tfpnp.physics.problem import Domain, Problem
-from tfpnp.physics.random import noise_for_snr, white_noise
+from tfpnp.physics.problem import Domain
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ class Modality:
 
     Declare `conditions` and write `operator`, and it can be trained on and evaluated. Gaussian noise is added at the
     further condition `noise`, a share of the image's peak times ‖A‖. For other noise or another data term, override
-    `measure` instead.
+    `measure` instead, or `recipe` to have it simulated in batches on the device.
 
     Attributes:
         name: Recorded in policies. A subclass that sets none is named after itself.
@@ -69,20 +68,23 @@ class Modality:
         """For one (1, 1, height, width) image: an `Operator`, a pair of functions or a DeepInverse physics."""
         raise NotImplementedError(f"modality {self.name} must define operator(shape, conditions, rng)")
 
-    def measure(self, image: Tensor, conditions: Conditions, rng: Generator) -> Examples:
-        """One problem for a (height, width) image with a peak of 1."""
+    def recipe(self, image: Tensor, conditions: Conditions, rng: Generator) -> Recipe:
+        """How one (height, width) image with a peak of 1 is measured. Recipes are simulated in batches."""
         operator = as_operator(self.operator((image.shape[0], image.shape[1]), conditions, rng))
-        real = self.domain != Domain.complex
-        exact = image[None, None].to(torch.complex64)
-        operator, _ = normalise(operator, operator.forward(exact.real if real else exact), real=real)
-        clean, sampled = operator.forward(exact), reached(operator, exact)
-        snr = self.settings.snr
-        noise_std = conditions["noise"] if snr is None else noise_for_snr(clean, sampled, snr)
-        noisy = clean + noise_std * sampled * white_noise(clean, rng)
-        problem = Problem.normalised(operator, noisy, noise_std, domain=self.domain)
-        readout = RealPart() if real else Magnitude()
-        exact = exact / problem.scale
-        return Examples(problem, readout.read(problem, exact), 1 / problem.scale.flatten(), readout, exact)
+        recipe = LinearRecipe(
+            image=image[None, None].to(torch.complex64),
+            operator=operator,
+            noise_std=one_number(conditions["noise"]),
+            snr=self.settings.snr,
+            domain=self.domain,
+            rngs=batches.Objects([rng]),
+        )
+        can_be_joined = operator.per_sample is not None
+        return recipe if can_be_joined else recipe.simulate()
+
+    def measure(self, image: Tensor, conditions: Conditions, rng: Generator) -> Examples:
+        """One problem for a (height, width) image with a peak of 1. An override is run one image at a time."""
+        return self.recipe(image, conditions, rng).simulate()
 
     def image(self, stored: Tensor, conditions: Conditions, rng: Generator, *, training: bool) -> Tensor:
         """The image that the instrument sees. For training it is varied and cropped at random."""
@@ -91,19 +93,28 @@ class Modality:
             return image
         return image.abs()
 
-    def example(self, item: Item, conditions: Conditions, rng: Generator, *, training: bool) -> Examples | None:
-        """One problem for an item, or None if the item is empty."""
+    def draw(self, item: Item, conditions: Conditions, rng: Generator, *, training: bool) -> Recipe | None:
+        """The recipe of one problem for an item, or None if the item is empty. `Examples` will do as a recipe."""
         assert isinstance(item, ImageItem)
-        example = self.measure(self.image(item.image, conditions, rng, training=training), conditions, rng)
-        return replace(self.mistold(example, rng), exact=None) if training else example
+        image = self.image(item.image, conditions, rng, training=training)
+        measure = self.recipe if type(self).measure is Modality.measure else self.measure
+        recipe = measure(image, conditions, rng)
+        return self.mistold(recipe, rng) if training else recipe
 
-    def mistold(self, example: Examples, rng: Generator) -> Examples:
+    def mistold(self, recipe: Recipe, rng: Generator) -> Recipe:
         """With a noise level that is wrong by up to `data.noise_error`, and half the time by under its fourth root."""
-        if self.settings.noise_error == 1:
-            return example
         draw = rng.uniform(-1, 1)
-        level = example.problem.noise_std * self.settings.noise_error ** (draw * abs(draw))
-        return replace(example, problem=replace(example.problem, noise_std=level))
+        return TrainingRecipe(recipe, one_number(self.settings.noise_error ** (draw * abs(draw))))
+
+    @final
+    def example(self, item: Item, conditions: Conditions, rng: Generator, *, training: bool) -> Examples | None:
+        """What `draw` gives, simulated."""
+        recipe = self.draw(item, conditions, rng, training=training)
+        return None if recipe is None else recipe.simulate()
+
+    def padded(self, examples: Examples) -> Examples:
+        """The same problems in a layout that more of the mix shares, for devices on which padding costs little."""
+        return examples
 
     def load(self, file: Path, name: str, subject: str) -> Sequence[Item]:
         """The slices of a file."""

@@ -75,5 +75,5 @@ def _centre(side: int, budget: float, asked: int | None) -> int:
 def _fill(mask: np.ndarray, weights: np.ndarray, count: int, rng: Generator) -> np.ndarray:
     """Draw without replacement until `count` positions are taken, by Gumbel's top-k rule."""
     keys = np.where(mask, np.inf, np.log(weights) + rng.gumbel(size=mask.shape))
-    mask.flat[np.argsort(-keys, axis=None)[:count]] = True
+    mask.flat[np.argpartition(-keys, count - 1, axis=None)[:count]] = True
     return mask

@@ -6,16 +6,18 @@ from pathlib import Path
 
 import h5py
 import torch
+import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
 from tfpnp.data.augmentation import vary
 from tfpnp.data.conditions import Chance, Conditions, Distribution, LogUniform
-from tfpnp.data.examples import Examples, Magnitude, Readout
+from tfpnp.data.examples import Examples, Magnitude, Recipe
 from tfpnp.data.folders import fingerprint
 from tfpnp.data.images import IMAGE_SUFFIXES
 from tfpnp.data.items import Item
 from tfpnp.data.modality import Modality
+from tfpnp.data.recipes import one_number
 from tfpnp.data.settings import DataSettings
 from tfpnp.errors import reading
 from tfpnp.mri.calibration.measured import Measured
@@ -25,12 +27,12 @@ from tfpnp.mri.imperfections import correlate, folded_part, kspace_window
 from tfpnp.mri.io.formats import SCAN_SUFFIXES, holds_kspace
 from tfpnp.mri.masks import MASKS
 from tfpnp.mri.raw import RawItem, RawVolume
-from tfpnp.mri.simulation import coil_maps, outline, roughen, smooth_phase, truncate
+from tfpnp.mri.scan_recipe import Acquisition, ScanRecipe
+from tfpnp.mri.simulation import Loops, outline, roughen, smooth_phase, truncate
 from tfpnp.mri.undersampling import draw_mask, users_mask
 from tfpnp.physics.cartesian import CartesianOperator
-from tfpnp.physics.problem import Domain, Problem
-from tfpnp.physics.random import complex_noise, noise_for_snr
-from tfpnp.transforms.algebra import root_sum_of_squares
+from tfpnp.physics.problem import Domain
+from tfpnp.physics.random import complex_noise
 from tfpnp.transforms.fourier import fft, ifft
 
 
@@ -54,11 +56,11 @@ class Mri(Modality):
     def real(self) -> bool:
         return self.mix.distributions["real"] == Chance(1)
 
-    def example(self, item: Item, conditions: Conditions, rng: Generator, *, training: bool) -> Examples | None:
+    def draw(self, item: Item, conditions: Conditions, rng: Generator, *, training: bool) -> Recipe | None:
         if isinstance(item, RawItem):
             example = item.example(conditions, self._settings_for(conditions), rng, training=training)
             return self.mistold(example, rng) if example and training else example
-        return super().example(item, conditions, rng, training=training)
+        return super().draw(item, conditions, rng, training=training)
 
     def image(self, stored: Tensor, conditions: Conditions, rng: Generator, *, training: bool) -> Tensor:
         """With a phase, unless it is real, and whatever else the settings give it of a raw image."""
@@ -77,11 +79,12 @@ class Mri(Modality):
             image = truncate(image, tuple(round(side / factor) for side in shape))
         return image.abs() if conditions["real"] else image
 
-    def measure(self, image: Tensor, conditions: Conditions, rng: Generator) -> Examples:
-        settings, real, coils = self.settings, conditions["real"], conditions["coils"]
+    def recipe(self, image: Tensor, conditions: Conditions, rng: Generator) -> Recipe:
+        settings = self.settings
         shape = (image.shape[0], image.shape[1])
         image = image.to(torch.complex64)
-        maps = coil_maps(shape, coils, rng)[None, None] if coils > 1 else None
+        coils = conditions["coils"]
+        loops = Loops.random(coils, rng) if coils > 1 else None
         folded = coils > 1 and _happens(settings.folded_share, rng)
         calibrated = folded or _happens(settings.calibrated_share, rng)
         mask = draw_mask(conditions, shape, rng, calibration=calibrated and coils > 1)
@@ -93,26 +96,39 @@ class Mri(Modality):
         if _happens(settings.filtered_share, rng):
             window = kspace_window(shape, rng)
             image = ifft(window * fft(image))
-            image = image.abs().to(image.dtype) if real else image
-            noise, mask = window * noise, mask * (window > 0)
-        coil_images = image[None, None] if maps is None else maps[0] * image
-        truth = image.abs()[None]
-        if folded and maps is not None:
-            coil_images = coil_images + folded_part(image, maps[0], rng)
-            truth = root_sum_of_squares(coil_images)
-        clean = mask * fft(coil_images)
-        noise_std = conditions["noise"] if settings.snr is None else noise_for_snr(clean, mask, settings.snr)
-        kspace = clean + noise_std * mask * noise
-        if _happens(settings.transposed_share, rng):
-            kspace, mask, image, truth = (values.mT.contiguous() for values in (kspace, mask, image, truth))
-            maps = None if maps is None else maps.mT.contiguous()
-        if calibrated:
-            problem, readout = _calibrated(kspace, mask, real)
-        else:
-            operator = CartesianOperator(mask, maps, real)
-            problem, readout = Problem.normalised(operator, kspace, noise_std, real=real), Magnitude()
-        exact = None if calibrated else image / problem.scale
-        return Examples(problem, truth / problem.scale[:, 0], 1 / problem.scale.flatten(), readout, exact)
+            image = image.abs().to(image.dtype) if conditions["real"] else image
+            noise = window * noise
+            mask = mask * (window > 0)
+        scan = ScanRecipe(
+            image=image[None, None],
+            loops=loops,
+            folding=folded_part(image, loops.maps(shape)[0], rng).view_as(noise) if loops and folded else None,
+            mask=mask,
+            noise=noise,
+            noise_std=one_number(conditions["noise"]),
+            snr=settings.snr,
+            real=conditions["real"],
+            transposed=_happens(settings.transposed_share, rng),
+        )
+        return _calibrated(scan.acquire(), conditions["real"]) if calibrated else scan
+
+    def padded(self, examples: Examples) -> Examples:
+        """Simulated scans get the mix's largest number of coils, of which the added ones see nothing.
+
+        One uniform coil then loses its closed-form data step, but conjugate gradients are exact for it in three steps.
+        """
+        problem = examples.problem
+        operator = problem.operator
+        if not (isinstance(operator, CartesianOperator) and isinstance(examples.readout, Magnitude)):
+            return examples
+        missing = max(self.mix.choices["coils"]) - problem.measurements.shape[1]
+        if missing <= 0:
+            return examples
+        maps = torch.ones_like(problem.measurements[:, None]) if operator.maps is None else operator.maps
+        after_the_coils = (0, 0, 0, 0, 0, missing)
+        operator = replace(operator, maps=F.pad(maps, after_the_coils))
+        problem = replace(problem, operator=operator, measurements=F.pad(problem.measurements, after_the_coils))
+        return replace(examples, problem=problem)
 
     def load(self, file: Path, name: str, subject: str) -> Sequence[Item]:
         if not holds_kspace(file):
@@ -153,12 +169,14 @@ class Mri(Modality):
         return replace(self.settings, crop=None, truncation=1.0)
 
 
-def _calibrated(kspace: Tensor, mask: Tensor, real: bool) -> tuple[Problem, Readout]:
-    """With the maps and the noise level estimated, as for a scan."""
-    (found,) = calibrate(Measured(kspace, mask[0, 0].bool(), Framing.whole(tuple(mask.shape[2:]))), real=real)
+def _calibrated(scan: Acquisition, real: bool) -> Examples:
+    """One problem whose maps and noise level are estimated, as for a raw scan."""
+    measured = Measured(scan.kspace, scan.mask[0, 0].bool(), Framing.whole(tuple(scan.mask.shape[2:])))
+    (found,) = calibrate(measured, real=real)
     # With masks of one shape, problems can share batches.
-    operator = replace(found.problem.operator, mask=mask)  # type: ignore[type-var]
-    return replace(found.problem, operator=operator), found.finishing
+    operator = replace(found.problem.operator, mask=scan.mask)  # type: ignore[type-var]
+    problem = replace(found.problem, operator=operator)
+    return Examples(problem, scan.truth / problem.scale[:, 0], 1 / problem.scale.flatten(), found.finishing)
 
 
 def _happens(share: float, rng: Generator) -> bool:

@@ -1,6 +1,8 @@
 """What a magnitude image lacks to be a scan: phase, texture and coils."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from numpy.random import Generator
@@ -57,23 +59,47 @@ def outline(shape: tuple[int, int], rng: Generator) -> Tensor:
     return torch.sigmoid((1 - radius) * min(shape) * rng.uniform(0.5, 1.5)).clamp_min(1e-4)
 
 
+@dataclass(frozen=True)
+class Loops:
+    """Receive coils on a ring about the image, whose sides run from −1 to 1. Each field is (batch, coils, 1, 1)."""
+
+    angle: Tensor
+    distance: Tensor
+    radius: Tensor
+    gain: Tensor
+
+    @classmethod
+    def random(cls, coils: int, rng: Generator) -> "Loops":
+        """For one scan, spread unevenly."""
+
+        def each(low: float, high: float) -> Tensor:
+            return torch.from_numpy(rng.uniform(low, high, (1, coils, 1, 1))).float()
+
+        turns = (torch.arange(coils).view(-1, 1, 1) + each(-0.25, 0.25)) / coils + rng.random()
+        return cls(
+            angle=2 * math.pi * turns,
+            distance=each(1.45, 1.7),
+            radius=each(0.4, 0.9),
+            gain=torch.polar(each(0.7, 1.3), each(0, 2 * math.pi)),
+        )
+
+    def maps(self, shape: Sequence[int]) -> Tensor:
+        """(batch, coils, height, width) with Σ|map|² = 1.
+
+        Each has the on-axis fall-off of a circular loop, and a phase that turns with the direction from it.
+        """
+        rows, columns = (torch.linspace(-1, 1, side, device=self.angle.device) for side in shape)
+        down = rows[:, None] - self.distance * self.angle.sin()
+        across = columns - self.distance * self.angle.cos()
+        squared = down**2 + across**2
+        strength = (1 + squared / self.radius**2) ** -1.5 * squared.rsqrt()
+        maps = torch.complex(across * strength, down * strength) * self.gain
+        return maps * root_sum_of_squares(maps)[:, None].reciprocal()
+
+
 def coil_maps(shape: tuple[int, int], coils: int, rng: Generator) -> Tensor:
-    """(coils, height, width) maps with Σ|map|² = 1, of loops spread unevenly on a ring about the image.
-
-    Each has the on-axis fall-off of a circular loop, and a phase that turns with the direction from it.
-    """
-    rows, columns = (torch.linspace(-1, 1, side) for side in shape)
-
-    def each(low: float, high: float) -> Tensor:
-        return torch.from_numpy(rng.uniform(low, high, (coils, 1, 1))).float()
-
-    angle = 2 * math.pi * ((torch.arange(coils).view(-1, 1, 1) + each(-0.25, 0.25)) / coils + rng.random())
-    distance, radius = each(1.45, 1.7), each(0.4, 0.9)
-    down, across = rows[:, None] - distance * angle.sin(), columns - distance * angle.cos()
-    squared = down**2 + across**2
-    strength = (1 + squared / radius**2) ** -1.5 * squared.rsqrt()
-    maps = torch.complex(across * strength, down * strength) * torch.polar(each(0.7, 1.3), each(0, 2 * math.pi))
-    return maps * root_sum_of_squares(maps, 0).reciprocal()
+    """(coils, height, width) maps of random `Loops`."""
+    return Loops.random(coils, rng).maps(shape)[0]
 
 
 def _turned(angle: Tensor) -> Tensor:
