@@ -13,7 +13,7 @@ class PnPEnv(gymnasium.Env):
 
     def __init__(self, *, render_mode: None = None, **settings: Any) -> None:
         self.render_mode = render_mode
-        self.vector = PnPVectorEnv(1, autoreset=False, **settings)
+        self.vector = PnPVectorEnv(1, arrays="numpy", autoreset=False, render_mode=render_mode, **settings)
         self.observation_space = self.vector.single_observation_space
         self.action_space = self.vector.single_action_space
 
@@ -21,13 +21,12 @@ class PnPEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        self.vector.np_random = self.np_random
-        observation, info = self.vector.reset()
-        return observation[0].cpu().numpy(), _first(info)
+        observation, info = self.vector.reset(seed=seed)
+        return observation[0], _first(info)
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.vector.step(action)
-        return observation[0].cpu().numpy(), float(reward), bool(terminated), bool(truncated), _first(info)
+        return observation[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), _first(info)
 
 
 def _first(info: dict[str, Any]) -> dict[str, Any]:

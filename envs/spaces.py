@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tfpnp.envs.task import Task
 from tfpnp.errors import require
+from tfpnp.hardware import upload
 from tfpnp.physics.problem import Problem
 from tfpnp.tuning.actions import Actions
 from tfpnp.tuning.actor import squash
@@ -40,12 +41,17 @@ class ActionEncoding:
 
     def unpack(self, actions: Any, count: int, device: torch.device) -> tuple[Tensor, Tensor]:
         """Which of `count` episodes stop, and their (count, size) parameters, from NumPy or torch actions."""
+        given = [actions] if self.flat else [actions["stop"], actions["parameters"]]
+        parts = [torch.as_tensor(part, dtype=torch.float32) for part in given]
+        if all(part.is_cpu for part in parts):
+            parts = upload(parts, device)
+        parts = [part.to(device).reshape(count, -1) for part in parts]
         if self.flat:
-            values = torch.as_tensor(actions, dtype=torch.float32, device=device).reshape(count, -1)
-            stop, parameters = values[:, 0], values[:, 1:]
+            stop = parts[0][:, 0]
+            parameters = parts[0][:, 1:]
         else:
-            stop = torch.as_tensor(actions["stop"], device=device).reshape(count)
-            parameters = torch.as_tensor(actions["parameters"], dtype=torch.float32, device=device).reshape(count, -1)
+            stop = parts[0].reshape(count)
+            parameters = parts[1]
         shape = (count, self.actions.size)
         require(parameters.shape == shape, f"expected parameters of shape {shape}, but got {tuple(parameters.shape)}")
         return stop > 0, parameters

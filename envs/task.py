@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor
 
+from tfpnp import batches
+from tfpnp.batches import Batch, Placed
 from tfpnp.data.examples import Examples, Readout, psnr
+from tfpnp.envs.compiling import Compiler
+from tfpnp.hardware import is_accelerator
 from tfpnp.solvers import Solver
 from tfpnp.tuning.actions import Actions
 from tfpnp.tuning.observations import observe
@@ -15,7 +18,11 @@ from tfpnp.tuning.rules import Rules
 
 @dataclass(frozen=True)
 class Episodes:
-    """Reconstructions under way, with the true images that reward them. scored: the image as it is read out."""
+    """Reconstructions under way, with the true images that reward them.
+
+    Attributes:
+        scored: The current image, as it is read out for scoring.
+    """
 
     progress: Progress
     truth: Tensor
@@ -35,10 +42,18 @@ class Task:
     """A solver under the rules of an episode.
 
     Stopping ends an episode with no reward and no computation, so only going on needs a transition.
+
+    Args:
+        compiler: What to wrap the transition and the observation in; by default nothing.
     """
 
-    def __init__(self, solver: Solver, rules: Rules) -> None:
-        self.solver, self.rules, self.actions = solver, rules, Actions.of(solver, rules)
+    def __init__(self, solver: Solver, rules: Rules, compiler: Compiler | None = None) -> None:
+        self.solver = solver
+        self.rules = rules
+        self.actions = Actions.of(solver, rules)
+        self.compiler = compiler or Compiler()
+        self.transition = self.compiler(self.transition)  # type: ignore[method-assign]
+        self.observe = self.compiler(self.observe)  # type: ignore[method-assign]
 
     def begin(self, examples: Examples) -> Episodes:
         progress = begin(self.solver, examples.problem)
@@ -61,4 +76,17 @@ class Task:
         scored = episodes.examples.read_out(self.solver.image(progress.state))
         after = replace(episodes, progress=progress, scored=scored)
         reward = self.psnr(after) - self.psnr(episodes) - self.rules.step_penalty
-        return after, reward, torch.logical_or(progress.finished, progress.iterations >= self.rules.max_iterations)
+        ended = progress.finished | (progress.iterations >= self.rules.max_iterations)
+        return after, reward, ended
+
+
+def worth_computing(part: Placed[Batch], running: Tensor) -> Placed[Batch]:
+    """The episodes to step, given which places are running.
+
+    A CPU pays for each sample, so it gets only those that run. An accelerator pays for each wait and each new shape,
+    so it gets the whole batch, and the caller ignores the results of the rest.
+    """
+    if is_accelerator(running.device):
+        return part
+    chosen = running[part.places]
+    return batches.select(part, chosen, int(chosen.sum()))

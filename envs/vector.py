@@ -1,4 +1,4 @@
-"""Many episodes at once, on torch tensors."""
+"""Many episodes at once, as Gymnasium's vector environment."""
 
 from pathlib import Path
 from typing import Any
@@ -8,24 +8,44 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from torch import Tensor
 
-from tfpnp import batches
 from tfpnp.data.dataset import Dataset, evaluation_sets, training_sets
 from tfpnp.data.modality import Modality, make_modality
 from tfpnp.data.settings import DataSettings
 from tfpnp.denoisers import Denoiser
 from tfpnp.envs import spaces
-from tfpnp.envs.task import Episodes, Task
+from tfpnp.envs.compiling import Compiler
+from tfpnp.envs.pool import Pool, Report
+from tfpnp.envs.slots import Slots
+from tfpnp.envs.task import Task
 from tfpnp.errors import require
-from tfpnp.hardware import choose_device
+from tfpnp.hardware import choose_device, download
 from tfpnp.solvers import Solver, make_solver
 from tfpnp.tuning.rules import Rules
 
+AUTORESET_MODES = {"torch": AutoresetMode.SAME_STEP, "numpy": AutoresetMode.NEXT_STEP}
+
 
 class PnPVectorEnv(VectorEnv):
-    """Observations, rewards, flags and infos are tensors on the device. See docs/environment.md.
+    """A batch of reconstructions whose parameters and stop an agent chooses. See docs/environment.md.
 
-    An episode that ends is replaced within the same step, and its last observation is in info["final_obs"].
-    With autoreset=False it stays as it ended until `reset`. Further keywords are those of `Rules`.
+    Args:
+        num_envs: How many episodes run at once.
+        modality: What is measured: a name, `module:Class` or an object.
+        solver: A name or an object.
+        denoiser: A name, a file or an object; by default the shipped U-Net.
+        data: The images, and the conditions under which they are measured.
+        split: Which images to draw from: `train`, `validation` or `test`. Only the first are varied and cropped.
+        flat_action: One Box whose first entry stops the episode if it is positive, in place of a Dict.
+        relative_actions: 0 stands for each parameter's default, not for the middle of its range.
+        arrays: `torch` gives tensors on the device, and resets an episode within the step that ends it. `numpy` gives
+            arrays and resets it in the next step, as Gymnasium's wrappers expect.
+        autoreset: If false, an episode stays as it ended until `reset`.
+        max_episode_steps: Episodes are truncated after this many steps. Unlike `max_steps`, it is not observed.
+        device: By default CUDA where there is one.
+        compile: Fuse the transition's kernels with torch.compile.
+        cuda_graphs: Replay the transition as a CUDA graph.
+        render_mode: Only None.
+        **rules: The fields of `Rules`.
     """
 
     def __init__(
@@ -39,71 +59,97 @@ class PnPVectorEnv(VectorEnv):
         split: str = "train",
         flat_action: bool = False,
         relative_actions: bool = False,
+        arrays: str = "torch",
         autoreset: bool = True,
+        max_episode_steps: int | None = None,
         device: str | torch.device | None = None,
+        compile: bool = False,
+        cuda_graphs: bool = False,
+        render_mode: None = None,
         **rules: Any,
     ) -> None:
-        self.task = Task(make_solver(solver, denoiser), Rules(**rules))
+        require(num_envs >= 1, f"num_envs must be at least 1, but is {num_envs}")
+        require(arrays in AUTORESET_MODES, f"unknown arrays {arrays!r}; choose from: {', '.join(AUTORESET_MODES)}")
+        require(render_mode is None, f"the environment does not render, but render_mode is {render_mode!r}")
+        self.num_envs = num_envs
+        self.arrays = arrays
+        self.max_episode_steps = max_episode_steps
+        self.autoreset_mode = AUTORESET_MODES[arrays] if autoreset else AutoresetMode.DISABLED
+        self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
+        self.device = choose_device(device)
+
+        compiler = Compiler(compile, cuda_graphs)
+        compiler.check(self.device)
+        self.task = Task(make_solver(solver, denoiser), Rules(**rules), compiler)
         modality = make_modality(modality, data).suited_to(self.task.solver.needs_conditions)
         self.dataset, self.seen = _split(modality, split)
-        self.training = split == "train"
         self.encoding = spaces.ActionEncoding(self.task.actions, flat_action, relative_actions)
-        self.num_envs = num_envs
-        self.autoreset = autoreset
-        self.device = choose_device(device)
-        self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP if autoreset else AutoresetMode.DISABLED}
         self.single_observation_space = spaces.observation_space(self.task)
         self.single_action_space = self.encoding.space()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._episodes: dict[int, Episodes] = {}
-        self._observation = torch.zeros(num_envs, *self.single_observation_space.shape, device=self.device)
-        self._psnr = torch.zeros(num_envs, device=self.device)
-        self._iterations = torch.zeros(num_envs, dtype=torch.long, device=self.device)
-        self._ended = torch.ones(num_envs, dtype=torch.bool, device=self.device)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Tensor, dict[str, Any]]:
-        """Begin new episodes: all, or those of options["reset_mask"]."""
-        super().reset(seed=seed)
-        chosen = (options or {}).get("reset_mask", [True] * self.num_envs)
-        self._restart(torch.as_tensor(chosen, device=self.device))
-        return self._observation.clone(), self._info()
+        pool = Pool(self.task, self.dataset, self.device, num_envs=num_envs, training=split == "train")
+        self._slots = Slots(self.task, self.encoding, pool, num_envs)
+        self._over = torch.ones(num_envs, dtype=torch.bool, device=self.device)
+        self._has_begun = False
 
     @torch.no_grad()
-    def step(self, actions: Any) -> tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]:
-        require(self._episodes, "call reset() before step()")
-        stop, parameters = self.encoding.unpack(actions, self.num_envs, self.device)
-        self._ended |= stop
-        reward = torch.zeros(self.num_envs, device=self.device)
-        running = (~self._ended).nonzero()[:, 0].tolist()
-        for group in batches.group_by_layout([self._episodes[slot] for slot in running]):
-            slots = [running[position] for position in group]
-            before = batches.join([self._episodes[slot] for slot in slots])
-            action = self.encoding.absolute(parameters[slots], before.progress.problem)
-            after, reward[slots], self._ended[slots] = self.task.transition(before, action)
-            self._store(slots, after)
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Begin new episodes: all, or those at which options["reset_mask"] is true."""
+        super().reset(seed=seed)
+        if seed is not None:
+            self._slots.pool.clear()
+        chosen = torch.ones_like(self._over)
+        if options and "reset_mask" in options:
+            chosen = torch.as_tensor(options["reset_mask"], device=self.device)
+            fits = chosen.dtype == torch.bool and chosen.shape == self._over.shape
+            require(fits, f"reset_mask must be {self.num_envs} booleans, but is {chosen.dtype} {tuple(chosen.shape)}")
+            require(self._has_begun or chosen.all(), "the first reset() must begin every episode")
+        self._restart(chosen)
+        self._has_begun = True
+        return self._exported(self._slots.report)
 
-        terminated, info = self._ended.clone(), self._info()
-        if self.autoreset:
-            final = {"final_obs": self._observation.clone(), "final_info": info}
-            self._restart(terminated)
-            info = self._info() | final | {f"_{key}": terminated.clone() for key in final}
-        return self._observation.clone(), reward, terminated, torch.zeros_like(terminated), info
+    @torch.no_grad()
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        """Stop or advance each episode, and replace those that are due for it."""
+        require(self._has_begun, "call reset() before step()")
+        stop, parameters = self.encoding.unpack(actions, self.num_envs, self.device)
+        was_over = self._over
+        rewards, ended = self._slots.step(parameters, running=~(was_over | stop))
+        terminated = ended | (stop & ~was_over)
+        truncated = self._out_of_time() & ~terminated
+        self._over = was_over | terminated | truncated
+
+        final = {}
+        if self.autoreset_mode is AutoresetMode.SAME_STEP:
+            final["final_obs"], final["final_info"] = self._exported(self._slots.report)
+            final |= {f"_{key}": self._over.clone() for key in final}
+            self._restart(self._over)
+        elif self.autoreset_mode is AutoresetMode.NEXT_STEP:
+            truncated = truncated & ~was_over
+            self._restart(was_over)
+        else:
+            terminated = self._over & ~truncated
+        observation, info, *outcome = self._exported(self._slots.report, rewards, terminated, truncated)
+        return observation, *outcome, info | final
 
     def _restart(self, chosen: Tensor) -> None:
-        for slot in chosen.nonzero()[:, 0].tolist():
-            example = self.dataset.draw(self.np_random, training=self.training)
-            self._store([slot], self.task.begin(batches.to_device(example, self.device)))
-        self._ended &= ~chosen
+        self._slots.refill(chosen, self.np_random)
+        self._over = self._over & ~chosen
 
-    def _store(self, slots: list[int], episodes: Episodes) -> None:
-        self._episodes.update(zip(slots, batches.split(episodes, len(slots)), strict=True))
-        self._observation[slots], self._psnr[slots] = self.task.observe(episodes), self.task.psnr(episodes)
-        self._iterations[slots] = episodes.progress.iterations
+    def _out_of_time(self) -> Tensor:
+        if self.max_episode_steps is None:
+            return torch.zeros_like(self._over)
+        return self._slots.report.iterations >= self.max_episode_steps * self.task.rules.iterations_per_step
 
-    def _info(self) -> dict[str, Any]:
-        info = {"psnr": self._psnr.clone(), "iterations": self._iterations.clone()}
-        return info | {f"_{key}": torch.ones_like(self._ended) for key in info}
+    def _exported(self, report: Report, *others: Tensor) -> tuple[Any, ...]:
+        """The observation, the info and the other tensors, as arrays of the user's kind that the user may change."""
+        everywhere = torch.ones_like(self._over)
+        tensors = [report.observation, report.psnr, report.iterations, everywhere, everywhere, *others]
+        arrays: list[Any] = download(tensors) if self.arrays == "numpy" else [tensor.clone() for tensor in tensors]
+        info = dict(zip(("psnr", "iterations", "_psnr", "_iterations"), arrays[1:5], strict=True))
+        return arrays[0], info, *arrays[5:]
 
 
 def _split(modality: Modality, split: str) -> tuple[Dataset, frozenset[str]]:
