@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from tfpnp.envs.task import Episodes, Task
 from tfpnp.transforms.wavelets import HAAR
+from tfpnp.tuning.actor import Actor
 from tfpnp.tuning.features import log_energies
 from tfpnp.tuning.networks import Standardise, make_network
 from tfpnp.tuning.observations import to_planes
@@ -17,16 +18,17 @@ class Critic(nn.Module):
 
     def __init__(self, observation_shape: tuple[int, ...], width: int) -> None:
         super().__init__()
-        extra = HAAR.subbands + 1 if len(observation_shape) == 1 else 1
-        self.view_shape = (observation_shape[0] + extra, *observation_shape[1:])
-        self.standardise = Standardise(self.view_shape)
-        self.network = make_network(self.view_shape, width, 1)
+        error_channels = HAAR.subbands + 1 if len(observation_shape) == 1 else 1
+        self.input_shape = (observation_shape[0] + error_channels, *observation_shape[1:])
+        self.standardise = Standardise(self.input_shape)
+        self.network = make_network(self.input_shape, width, 1)
 
-    def forward(self, view: Tensor) -> Tensor:
-        return RESOLUTION * torch.sinh(self.network(self.standardise(view))[:, 0].clamp(-7, 7))
+    def forward(self, privileged: Tensor) -> Tensor:
+        output = self.network(self.standardise(privileged))[:, 0]
+        return RESOLUTION * torch.sinh(output.clamp(-7, 7))
 
 
-def critics_view(task: Task, episodes: Episodes) -> Tensor:
+def privileged_observation(task: Task, episodes: Episodes) -> Tensor:
     """The observation, followed along axis 1 by the true error in the same form."""
     observation = task.observe(episodes)
     error = (episodes.scored - episodes.truth)[:, None]
@@ -34,3 +36,8 @@ def critics_view(task: Task, episodes: Episodes) -> Tensor:
         return torch.cat([observation, to_planes(error.abs())], 1)
     total = 0.5 * torch.log10(error.square().mean((2, 3)) + 1e-9)
     return torch.cat([observation, log_energies(error), total], 1)
+
+
+def unprivileged(actor: Actor, privileged: Tensor) -> Tensor:
+    """The part of a privileged observation that the actor may see."""
+    return privileged[:, : actor.observation_shape[0]].detach()

@@ -1,214 +1,214 @@
-"""Algorithm 1 of TFPnP (Wei et al., "Tuning-free plug-and-play proximal algorithm", ICML 2020)."""
+"""The actor-critic of TFPnP (Wei et al., "Tuning-free plug-and-play proximal algorithm", ICML 2020).
+
+Line numbers are those of the paper's Algorithm 1. docs/training.md lists where the defaults depart from it.
+"""
 
 import copy
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 
-from tfpnp import batches, ranks
+from tfpnp import ranks
 from tfpnp.agents import losses
 from tfpnp.agents.buffers import Replay, StateBuffer, Transitions
-from tfpnp.agents.critic import Critic, critics_view
+from tfpnp.agents.critic import Critic, unprivileged
+from tfpnp.agents.estimators import model_based_gradient, model_free_gradient
+from tfpnp.agents.rollouts import Rollout, roll_out
 from tfpnp.agents.settings import AgentSettings, Gradient
+from tfpnp.batches import Placed
 from tfpnp.data.examples import Examples
 from tfpnp.envs.task import Episodes, Task
 from tfpnp.training.optimisation import joint_step
 from tfpnp.training.trainable import TrainableDenoiser
-from tfpnp.tuning.actor import Actor, squash
+from tfpnp.tuning.actor import Actor
 
+FIRST_EPISODES = 16
 WARM_UP = 20  # The critic first gets the replays of this many gradient steps.
 
-
-@dataclass(frozen=True)
-class Step:
-    """One step of the samples that were still running, which are at `positions` of the batch."""
-
-    positions: Tensor
-    taken: Tensor
-    transitions: Transitions
-    after: Episodes
-    goes_on: Tensor
+Logs = dict[str, Tensor]
+# Draws that many new problems, on the device, as `Dataset.draw_many` does.
+Source = Callable[[int, Generator, torch.device], Sequence[Placed[Examples]]]
 
 
 class Learner:
-    """The actor, the critic and its target, their buffers and their optimisers."""
+    """The actor, the critic and its target, their buffers and their optimisers.
 
-    def __init__(self, task: Task, actor: Actor, settings: AgentSettings, device: torch.device) -> None:
-        self.task, self.actor, self.settings, self.device = task, actor.to(device), settings, device
+    Args:
+        task: The decision process.
+        actor: The policies π₁ and π₂. They are moved to the device, and trained in place.
+        source: Of training problems.
+        settings: With every size set, as `PolicyTraining.completed` leaves them.
+        device: Where everything is kept.
+    """
+
+    def __init__(self, task: Task, actor: Actor, source: Source, settings: AgentSettings, device: torch.device) -> None:
+        assert settings.episodes and settings.batch_size and settings.buffer_size is not None
+        self.task = task
+        self.source = source
+        self.settings = settings
+        self.device = device
+        self.episodes = settings.episodes
+        self.batch_size = settings.batch_size
+        self.horizon = min(settings.window or task.rules.max_steps, task.rules.max_steps)
+        self.gradient = settings.gradient_for(differentiable=task.solver.denoiser.differentiable)
+        self.exploration = settings.exploration_for(self.gradient)
+        self.denoiser_passes = 0
+
+        self.actor = actor.to(device)
         self.critic = Critic(actor.observation_shape, settings.width).to(device)
         self.target_critic = copy.deepcopy(self.critic).requires_grad_(False)
+        self.tuned_denoiser = task.solver.denoiser if isinstance(task.solver.denoiser, TrainableDenoiser) else None
         self.buffer = StateBuffer(settings.buffer_size)
-        self.replay = Replay(settings.replay_size, self.critic.view_shape).to(device)
+        self.replay = Replay(settings.replay_size, self.critic.input_shape).to(device)
         self.optimisers = {
-            "tuning": Adam(actor.tuning.parameters(), settings.learning_rate, betas=(0.8, 0.99)),
-            "stopping": Adam(actor.stopping.parameters(), settings.stop_learning_rate, betas=(0.9, 0.99)),
-            "critic": Adam(self.critic.parameters(), settings.critic_learning_rate, betas=(0.9, 0.99)),
+            "tuning": Adam(actor.tuning.parameters(), settings.learning_rate, (0.8, 0.99), fused=True),
+            "stopping": Adam(actor.stopping.parameters(), settings.stop_learning_rate, (0.9, 0.99), fused=True),
+            "critic": Adam(self.critic.parameters(), settings.critic_learning_rate, (0.9, 0.99), fused=True),
         }
-        self.denoiser_passes = 0
-        self.tuned = task.solver.denoiser if isinstance(task.solver.denoiser, TrainableDenoiser) else None
+        self._go_on_value = task.compiler(self._go_on_value)  # type: ignore[method-assign]
+        self._stop_loss = task.compiler(self._stop_loss)  # type: ignore[method-assign]
+        self._critic_loss = task.compiler(self._critic_loss)  # type: ignore[method-assign]
+
+    def train_step(self, step: int, rng: Generator, rate: float) -> Logs:
+        """One gradient step, at `rate` times the learning rates. Every `updates` steps, new episodes come first."""
+        logs: Logs = {}
+        if not self.settings.buffer_size:
+            states = self.new_episodes(self.batch_size, rng)
+        else:
+            if step % self.settings.updates == 0:
+                logs |= self.collect(rng)  # Lines 3 to 9.
+            states = self.buffer.sample(self.batch_size, rng)  # Line 11.
+        logs |= self.update_parameters(states, rng, rate)  # Line 13.
+        for transitions in self.replay.sample(self.settings.replays, self.settings.replay_batch_size, rng):
+            go_on_value = self._go_on_value(transitions)
+            logs |= self.update_stop(transitions, go_on_value, rate)  # Line 12.
+            logs |= self.update_critic(transitions, go_on_value, rate)  # Line 14.
+            self.update_target()  # Line 15.
+        return logs
+
+    def new_episodes(self, count: int, rng: Generator) -> list[Placed[Episodes]]:
+        """Line 3: first states, as one batch for each layout."""
+        return [Placed(part.places, self.task.begin(part.batch)) for part in self.source(count, rng, self.device)]
+
+    @torch.no_grad()
+    def collect(self, rng: Generator) -> Logs:
+        """Lines 3 to 9: play whole episodes, and keep every state from which a step can be taken."""
+        rollout = self._roll_out(self.new_episodes(self.episodes, rng), self.task.rules.max_steps, rng)
+        self.buffer.add(rollout.states)
+        return self._episode_means(rollout)
+
+    def update_parameters(self, states: Sequence[Placed[Episodes]], rng: Generator, rate: float) -> Logs:
+        """Line 13: move π₂ along the action gradient ∇ₐQ, at every step of a rollout from the states."""
+        settings = self.settings
+        with torch.set_grad_enabled(self.gradient is Gradient.model_based):
+            rollout = self._roll_out(states, self.horizon, rng)
+            returns = rollout.returns(settings.discount, self._value_after)
+        visited = rollout.flat.transitions.state
+        if self.gradient is Gradient.model_based:
+            weights = list(self.tuned_denoiser.module.parameters()) if self.tuned_denoiser else []
+            gradients = model_based_gradient(rollout, returns, settings.sample_gradient_limit, weights)
+        else:
+            advantages = returns - self.target_critic(visited).view_as(returns)
+            gradients = model_free_gradient(rollout, advantages, self.exploration)
+
+        offsets = self.actor.offset(unprivileged(self.actor, visited)).view_as(gradients)
+        gradients = torch.where(rollout.steps.taken[..., None], gradients - settings.pull * offsets, 0)
+        logs = self._descend("tuning", losses.parameter_loss(offsets, gradients) / returns.shape[1], rate)
+        logs["losses/tuning"] = -returns[0].detach().mean()  # What it minimises; the loss's own value means nothing.
+        if self.tuned_denoiser:
+            logs |= self.tuned_denoiser.descend(rate)
+        if not settings.buffer_size and settings.window is None:
+            logs |= self._episode_means(rollout)
+        return logs
+
+    def update_stop(self, transitions: Transitions, go_on_value: Tensor, rate: float) -> Logs:
+        """Line 12: the policy gradient for π₁."""
+        if not self.actor.stops:
+            return {}
+        return self._descend("stopping", self._stop_loss(transitions.state, go_on_value), rate)
+
+    def update_critic(self, transitions: Transitions, go_on_value: Tensor, rate: float) -> Logs:
+        """Line 14: move V(s) towards the mean over π₁ of r + γ V(s') for going on, and 0 for stopping."""
+        return self._descend("critic", self._critic_loss(transitions.state, go_on_value), rate)
+
+    @torch.no_grad()
+    def update_target(self) -> None:
+        """Line 15: the target critic follows the critic slowly."""
+        for slow, fast in zip(self.target_critic.parameters(), self.critic.parameters(), strict=True):
+            slow.lerp_(fast, self.settings.target_rate)
+
+    def prepare(self, rng: Generator, *, new_actor: bool) -> None:
+        """Line 1: from some first episodes, scale the networks' inputs and give the critic a start."""
+        with torch.no_grad():
+            steps = self._roll_out(self.new_episodes(FIRST_EPISODES, rng), self.task.rules.max_steps, rng).flat
+        states = torch.cat([steps.transitions.state[steps.taken], steps.transitions.next_state[steps.taken]])
+        states = torch.cat(ranks.gather(states.cpu())).to(self.device)
+        self.critic.standardise.fit(states)
+        self.target_critic.standardise.fit(states)
+        if new_actor:
+            self.actor.standardise.fit(unprivileged(self.actor, states))
+        for _ in range(WARM_UP):
+            for transitions in self.replay.sample(self.settings.replays, self.settings.replay_batch_size, rng):
+                self.update_critic(transitions, self._go_on_value(transitions), 1.0)
+                self.update_target()
+
+    def begin_epoch(self) -> None:
+        """Keep only what a checkpoint holds: no solver states, which are stale anyway, and the first rank's replay."""
+        self.buffer.clear()
+        if ranks.count() > 1:
+            own = {name: values.cpu() for name, values in self.replay.state_dict().items()}
+            self.replay.load_state_dict(ranks.gather(own)[0])
 
     def parts(self) -> dict[str, nn.Module | Optimizer]:
         """What a checkpoint holds."""
         modules = {"actor": self.actor, "critic": self.critic, "target": self.target_critic, "replay": self.replay}
         optimisers = {f"{name}_optimiser": optimiser for name, optimiser in self.optimisers.items()}
-        return {**modules, **optimisers, **(self.tuned.parts() if self.tuned else {})}
+        denoiser = self.tuned_denoiser.parts() if self.tuned_denoiser else {}
+        return {**modules, **optimisers, **denoiser}
 
-    @torch.no_grad()
-    def prepare(self, examples: Sequence[Examples], rng: Generator, *, new_actor: bool) -> None:
-        """From some first episodes, scale the networks' inputs and give the critic a start."""
-        steps = [step for batch in self._begin(examples) for step in self._unroll(batch, None, rng)]
-        views = torch.cat([view for step in steps for view in (step.transitions.view, step.transitions.next_view)])
-        views = torch.cat(ranks.gather(views.cpu())).to(self.device)
-        self.critic.standardise.fit(views)
-        self.target_critic.standardise.fit(views)
-        if new_actor:
-            self.actor.standardise.fit(self._observation(views))
-        with torch.enable_grad():
-            for _ in range(WARM_UP * self.settings.replays):
-                self._update_values(rng, 1.0, stopping=False)
+    def _roll_out(self, states: Sequence[Placed[Episodes]], horizon: int, rng: Generator) -> Rollout:
+        """Every transition that is computed goes into the replay."""
+        rollout = roll_out(self.task, self.actor, states, horizon, self.exploration, rng)
+        steps = rollout.flat
+        self.replay.add(steps.transitions, steps.taken)
+        self.denoiser_passes += rollout.computed * self.task.rules.iterations_per_step * self.task.solver.denoiser_calls
+        return rollout
 
-    def begin_epoch(self) -> None:
-        """Keep only what a checkpoint holds: no solver states, which are stale anyway, and the first rank's replay."""
-        self.buffer.clear()
-        self.replay.load_state_dict(ranks.gather({k: v.cpu() for k, v in self.replay.state_dict().items()})[0])
+    def _value_after(self, transitions: Transitions) -> Tensor:
+        """The target critic's V(s'). It is zero once an episode has ended, and no less where stopping is free."""
+        value = self.target_critic(transitions.next_state)
+        if self.actor.stops:
+            value = value.clamp_min(0)
+        return torch.where(transitions.ended, 0, value)
 
-    @torch.no_grad()
-    def collect(self, examples: Sequence[Examples], rng: Generator) -> dict[str, Tensor]:
-        """Lines 3 to 9: play whole episodes, and keep every state from which a step can be taken."""
-        steps: list[Step] = []
-        for episodes in self._begin(examples):
-            self.buffer.add(episodes)
-            for step in self._unroll(episodes, None, rng):
-                self.buffer.add(batches.take(step.after, ~step.transitions.ended))
-                steps.append(step)
-        return self._episode_means(steps, len(examples))
+    def _go_on_value(self, transitions: Transitions) -> Tensor:
+        """Q(s, go on) = r + γ V(s')."""
+        return transitions.reward + self.settings.discount * self._value_after(transitions)
 
-    def update(self, rng: Generator, rate: float, examples: Sequence[Examples] = ()) -> dict[str, Tensor]:
-        """Lines 11 to 15: one gradient step, with the learning rates multiplied by `rate`.
+    def _stop_loss(self, state: Tensor, go_on_value: Tensor) -> Tensor:
+        logit = self.actor.go_on_logit(unprivileged(self.actor, state))
+        return losses.stop_loss(logit, go_on_value, self.settings.temperature)
 
-        It starts from states in the buffer, or from the beginning of the examples if there are any.
-        """
-        starts = self._begin(examples) if examples else _joined(self.buffer.sample(self.settings.batch_size, rng))
-        count, model_based = sum(map(len, starts)), self.settings.gradient is Gradient.model_based
-        windows, returns, through_solver = [], [], []
-        for batch in starts:
-            with torch.set_grad_enabled(model_based):
-                windows.append(self._unroll(batch, self.settings.window, rng))
-                returns.append(self._returns(windows[-1]))
-            if model_based:
-                through_solver.append(self._slopes(windows[-1], returns[-1][0], count))
-        steps = [step for window in windows for step in window]
-        views = torch.cat([step.transitions.view.detach() for step in steps])
-        departure = self.actor.departure(self._observation(views))
-        if model_based:
-            slopes = torch.cat(through_solver)
-        else:
-            noise = torch.cat([step.taken for step in steps]) - departure.detach()
-            advantage = torch.cat([value for of_steps in returns for value in of_steps]) - self.target_critic(views)
-            slopes = losses.model_free_slopes(noise / self.settings.action_noise, advantage)
-        slopes = slopes - self.settings.pull * departure.detach()
-        value = torch.cat([of_steps[0].detach() for of_steps in returns]).mean()
-        logs = self._descend("tuning", losses.tuning_loss(departure, slopes / count, value), rate)
-        if self.tuned:
-            logs |= self.tuned.descend(rate)
-        if examples and self.settings.window is None:
-            logs |= self._episode_means(steps, count)
-        for _ in range(self.settings.replays):
-            logs |= self._update_values(rng, rate, stopping=self.actor.stops)
-        return logs
-
-    @torch.no_grad()
-    def _episode_means(self, steps: list[Step], count: int) -> dict[str, Tensor]:
-        totals = {
-            "episodes/return": [step.transitions.reward for step in steps],
-            "episodes/psnr": [self.task.psnr(step.after)[~step.goes_on] for step in steps],
-            "episodes/iterations": [step.after.progress.iterations[~step.goes_on] for step in steps],
-        }
-        return {name: torch.cat(values).sum() / count for name, values in totals.items()}
-
-    def _begin(self, examples: Sequence[Examples]) -> list[Episodes]:
-        return [self.task.begin(batches.to_device(batch, self.device)) for batch in _joined(examples)]
-
-    def _observation(self, view: Tensor) -> Tensor:
-        return view[:, : self.actor.observation_shape[0]].detach()
-
-    def _unroll(self, episodes: Episodes, length: int | None, rng: Generator) -> list[Step]:
-        """Take one step, then more for as long as π₁ goes on, up to `length` in all."""
-        steps: list[Step] = []
-        positions = torch.arange(len(episodes), device=self.device)
-        view = critics_view(self.task, episodes)
-        while len(steps) != length and len(episodes):
-            departure = self.actor.departure(self._observation(view)).detach()
-            taken = departure + self.settings.action_noise * self._tensor(rng.standard_normal(departure.shape))
-            taken.requires_grad_(torch.is_grad_enabled())
-            action = squash(self.task.actions.default(episodes.progress.problem), taken)
-            after, reward, ended = self.task.transition(episodes, action)
-            self.denoiser_passes += len(after) * self.task.rules.iterations_per_step * self.task.solver.denoiser_calls
-            closes_window = len(steps) + 1 == length  # Only there is the critic's slope needed.
-            with torch.set_grad_enabled(torch.is_grad_enabled() and closes_window):
-                next_view = critics_view(self.task, after)
-            odds = self.actor.go_on_logit(self._observation(next_view)).detach()
-            goes_on = ~ended & (self._tensor(rng.logistic(size=len(after))) < odds)
-            steps.append(Step(positions, taken, Transitions(view, reward, next_view, ended), after, goes_on))
-            self.replay.add(steps[-1].transitions)
-            keep = goes_on.nonzero()[:, 0]
-            episodes, view = after, next_view
-            if len(keep) < len(after):
-                positions, episodes, view = positions[keep], batches.take(after, keep), next_view[keep]
-        return steps
-
-    def _returns(self, window: list[Step]) -> list[Tensor]:
-        """For each step, the discounted rewards from there to the window's end, plus the critic's value beyond it."""
-        last = window[-1]
-        ahead = torch.zeros(len(window[0].positions), device=self.device)
-        if len(window) == self.settings.window:
-            ahead = ahead.index_put((last.positions,), self._value_beyond(last.transitions))
-        returns: list[Tensor] = []
-        for step in reversed(window):
-            returns.insert(0, step.transitions.reward + self.settings.discount * ahead[step.positions])
-            ahead = ahead.index_put((step.positions,), returns[0])
-        return returns
-
-    def _value_beyond(self, transitions: Transitions) -> Tensor:
-        """The target critic's value of the next state, which is zero once an episode has ended."""
-        return torch.where(transitions.ended, 0, self.target_critic(transitions.next_view))
-
-    def _slopes(self, window: list[Step], returns: Tensor, count: int) -> Tensor:
-        """∇ₐQ for every action of the window, through the solver. The same pass gives a tuned denoiser its gradient."""
-        actions = [step.taken for step in window]
-        weights = list(self.tuned.module.parameters()) if self.tuned else []
-        torch.autograd.backward(-returns.sum() / count, inputs=[*actions, *weights])
-        slopes = -count * torch.cat([action.grad for action in actions])  # type: ignore[misc]
-        owners = torch.cat([step.positions for step in window])
-        return losses.limit_samples(slopes, owners, len(returns), self.settings.sample_gradient_limit)
-
-    def _update_values(self, rng: Generator, rate: float, *, stopping: bool) -> dict[str, Tensor]:
-        transitions = self.replay.sample(self.settings.replay_batch_size, rng)
-        go_on_value = transitions.reward + self.settings.discount * self._value_beyond(transitions)
-        logit = self.actor.go_on_logit(self._observation(transitions.view))
-        target = logit.detach().sigmoid() * go_on_value
-        logs = self._descend("critic", losses.critic_loss(self.critic(transitions.view), target), rate)
-        if stopping:
-            logs |= self._descend("stopping", losses.stop_loss(logit, go_on_value, self.settings.temperature), rate)
+    def _critic_loss(self, state: Tensor, go_on_value: Tensor) -> Tensor:
         with torch.no_grad():
-            for slow, fast in zip(self.target_critic.parameters(), self.critic.parameters(), strict=True):
-                slow.lerp_(fast, self.settings.target_rate)
-        return logs
+            go_on_probability = self.actor.go_on_logit(unprivileged(self.actor, state)).sigmoid()
+        return losses.critic_loss(self.critic(state), go_on_probability * go_on_value)
 
-    def _descend(self, name: str, loss: Tensor, rate: float) -> dict[str, Tensor]:
+    def _descend(self, name: str, loss: Tensor, rate: float) -> Logs:
         optimiser = self.optimisers[name]
         optimiser.zero_grad()
         loss.backward()
         return {f"losses/{name}": loss.detach(), f"gradient_norms/{name}": joint_step(optimiser, rate)}
 
-    def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.as_tensor(values, dtype=torch.float32, device=self.device)
-
-
-def _joined(singles: Sequence[batches.Batch]) -> list[batches.Batch]:
-    return [batches.join([singles[i] for i in group]) for group in batches.group_by_layout(singles)]
+    @torch.no_grad()
+    def _episode_means(self, rollout: Rollout) -> Logs:
+        steps = rollout.steps
+        lengths = steps.taken.sum(0)
+        return {
+            "episodes/return": torch.where(steps.taken, steps.transitions.reward, 0).sum(0).mean(),
+            "episodes/psnr": steps.psnr.gather(0, lengths[None] - 1).mean(),
+            "episodes/iterations": lengths.float().mean() * self.task.rules.iterations_per_step,
+        }

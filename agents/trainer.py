@@ -1,7 +1,7 @@
 """Training a policy: data, validation and logging around the learner."""
 
 import logging
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
@@ -11,14 +11,15 @@ from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 
 from tfpnp.agents.learner import Learner
-from tfpnp.agents.settings import AgentSettings, Gradient, PolicyTraining
+from tfpnp.agents.settings import CPU_SIZES, GPU_SIZES, SIZE_NAMES, AgentSettings, PolicyTraining
 from tfpnp.agents.validation import Validation
 from tfpnp.data.dataset import Dataset, training_sets
 from tfpnp.data.modality import Modality, make_modality
 from tfpnp.denoisers import LearnedDenoiser, load_denoiser
+from tfpnp.envs.compiling import Compiler
 from tfpnp.envs.task import Task
 from tfpnp.errors import InputError, require
-from tfpnp.hardware import choose_device
+from tfpnp.hardware import choose_device, is_accelerator
 from tfpnp.physics.problem import Domain
 from tfpnp.solvers import Solver, make_solver, solver_class
 from tfpnp.training import checkpoints
@@ -32,8 +33,6 @@ from tfpnp.tuning.shipped import shipped_policy
 
 log = logging.getLogger(__name__)
 
-FIRST_EPISODES = 16
-
 
 def train_policy(
     settings: PolicyTraining, folder: Path, solver: Solver | None = None, modality: Modality | None = None
@@ -44,7 +43,8 @@ def train_policy(
     `settings.modality`.
     """
     with exclusive(folder):
-        return run(make_trainer(settings, folder, solver, modality), settings, folder)
+        trainer = make_trainer(settings, folder, solver, modality)
+        return run(trainer, trainer.settings, folder)
 
 
 def make_trainer(
@@ -53,12 +53,16 @@ def make_trainer(
     """Turn the settings' names into objects.
 
     A resumed run takes its denoiser from its own best policy, so it goes on whatever has become of the original.
+    It keeps its sizes too, on whatever device it goes on.
     """
     chosen = solver or settings.solver
     needs = (solver or solver_class(settings.solver)).needs_conditions
     modality = make_modality(modality or settings.modality, settings.data).suited_to(needs)
     data, validation = training_sets(modality=modality)
     resumed = Policy.load(folder) if (folder / checkpoints.FILE_NAME).exists() else None
+    if resumed:
+        saved = checkpoints.saved_settings(folder)
+        settings = settings.completed({name: (saved | saved["agent"])[name] for name in SIZE_NAMES})
     denoiser = None if resumed and resumed.denoiser else settings.denoiser and load_denoiser(settings.denoiser)
 
     start = resumed or settings.policy
@@ -79,7 +83,14 @@ def make_trainer(
 
 
 class PolicyTrainer(Trainer):
-    """start: the policy to fine-tune; or if the run is resumed, its best one, whose weights the checkpoint replaces."""
+    """Trains a policy for a solver on a dataset.
+
+    Args:
+        start: The policy to fine-tune; or if the run is resumed, its best one, whose weights the checkpoint replaces.
+
+    Attributes:
+        settings: Those given, with the sizes that were left unset chosen for the device.
+    """
 
     def __init__(
         self,
@@ -91,8 +102,12 @@ class PolicyTrainer(Trainer):
         *,
         resumed: bool = False,
     ) -> None:
-        self.settings = settings
         self.device = choose_device(settings.device)
+        compiler = Compiler(settings.compile, settings.cuda_graphs)
+        compiler.check(self.device)
+        gradient = settings.agent.gradient_for(differentiable=solver.denoiser.differentiable)
+        sizes = GPU_SIZES if is_accelerator(self.device) else CPU_SIZES
+        self.settings = settings = settings.completed(sizes[gradient])
         self.solver = solver
         if settings.agent.denoiser_learning_rate:
             self.solver = solver.changed(denoiser=_trainable_denoiser(solver, settings.agent, self.device))
@@ -109,12 +124,9 @@ class PolicyTrainer(Trainer):
         self.is_new = start is None
         if start and not resumed:
             self._take_over(start)
-        if agent.gradient is Gradient.model_based and not self.solver.denoiser.differentiable:
-            log.info("The denoiser has no gradient, so the parameters are learned by the model-free one.")
-            # Its advantages are standardised within a batch, which a few states are too few for.
-            episodes, batch_size = max(agent.episodes, 8), max(agent.batch_size, 8)
-            agent = replace(agent, gradient=Gradient.model_free, episodes=episodes, batch_size=batch_size)
-        self.learner = Learner(Task(self.solver, settings.rules), self.policy.actor, agent, self.device)
+        log.info("The parameters are learned by the %s gradient.", gradient.replace("_", "-"))
+        task = Task(self.solver, settings.rules, compiler)
+        self.learner = Learner(task, self.policy.actor, data.draw_many, agent, self.device)
 
     def _take_over(self, start: Policy) -> None:
         """Copy the weights of the policy to fine-tune."""
@@ -131,20 +143,16 @@ class PolicyTrainer(Trainer):
         return self.learner.parts()
 
     def prepare(self, rng: Generator) -> None:
-        self.learner.prepare([self.data.draw(rng) for _ in range(FIRST_EPISODES)], rng, new_actor=self.is_new)
+        self.learner.prepare(rng, new_actor=self.is_new)
 
     def step(self, step_in_epoch: int, rng: Generator, rate: float) -> dict[str, Tensor]:
-        agent, logs = self.learner.settings, {}
         if step_in_epoch == 0:
             self.learner.begin_epoch()
-        if not agent.buffer_size:
-            return self.learner.update(rng, rate, [self.data.draw(rng) for _ in range(agent.batch_size)])
-        if step_in_epoch % agent.updates == 0:
-            logs = self.learner.collect([self.data.draw(rng) for _ in range(agent.episodes)], rng)
-        return logs | self.learner.update(rng, rate)
+        return self.learner.train_step(step_in_epoch, rng, rate)
 
     def denoiser_passes(self) -> int:
-        passes, self.learner.denoiser_passes = self.learner.denoiser_passes, 0
+        passes = self.learner.denoiser_passes
+        self.learner.denoiser_passes = 0
         return passes
 
     def validate(self, writer: SummaryWriter, step: int) -> float:
@@ -156,7 +164,6 @@ class PolicyTrainer(Trainer):
 
 
 def _trainable_denoiser(solver: Solver, agent: AgentSettings, device: torch.device) -> TrainableDenoiser:
-    require(agent.gradient is Gradient.model_based, "fine-tuning the denoiser needs agent.gradient=model_based")
     if not (isinstance(solver.denoiser, LearnedDenoiser) and solver.denoiser_calls):
         raise InputError(f"agent.denoiser_learning_rate is set, but {solver.name} calls no network that can be trained")
     return TrainableDenoiser(solver.denoiser.network(), device, agent.denoiser_learning_rate)
@@ -171,6 +178,9 @@ def _with_rules_of(start: Policy, settings: PolicyTraining) -> PolicyTraining:
 
 def _difference(start: Policy, settings: PolicyTraining) -> str:
     """The settings that a run must change for its policy to have the form of the one it starts from."""
-    own, other = asdict(start.rules), asdict(settings.rules)
+    own = asdict(start.rules)
+    other = asdict(settings.rules)
     changes = [f"rules.{key}={value}" for key, value in own.items() if key != "step_penalty" and other[key] != value]
-    return " ".join(changes + [f"agent.width={start.actor.width}"] * (start.actor.width != settings.agent.width))
+    if start.actor.width != settings.agent.width:
+        changes.append(f"agent.width={start.actor.width}")
+    return " ".join(changes)

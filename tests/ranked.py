@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 import torch
 
-from tfpnp import ranks
+from tfpnp import batches, ranks
 from tfpnp.agents.settings import AgentSettings, PolicyTraining
 from tfpnp.agents.trainer import PolicyTrainer
 from tfpnp.data.settings import DataSettings
@@ -36,7 +36,9 @@ def gradients(images, denoiser, seeds):
         agent = AgentSettings(width=8, stops=False, denoiser_learning_rate=1e-3)
         trainer = PolicyTrainer(PolicyTraining(data=data, agent=agent, rules=Rules(max_steps=2), **shared))
         examples = [trainer.data.draw(np.random.default_rng([seed, i])) for seed in seeds for i in range(2)]
-        trainer.learner.update(np.random.default_rng(0), 1.0, examples)
+        parts = batches.join_by_layout([batches.Placed(torch.tensor([i]), one) for i, one in enumerate(examples)])
+        starts = [batches.Placed(part.places, trainer.learner.task.begin(part.batch)) for part in parts]
+        trainer.learner.update_parameters(starts, np.random.default_rng(0), 1.0)
     return {
         "denoiser": torch.cat(reached[:2]),
         "policy": reached[2],

@@ -7,10 +7,22 @@ from torch import Tensor
 
 
 def _from_version_1(kind: str, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    """Version 2 records the modality, which could only be MRI before, and keeps a solver's options together."""
+    """Version 2 records the modality, which could only be MRI before, and keeps a solver's options together.
+
+    It also leaves `agent.gradient` unset for what `model_based` meant: that gradient if the denoiser has one.
+    """
     if kind == "checkpoint":
         description["settings"]["modality"] = "mri"
         description["settings"]["data"]["conditions"] = {}
+        agent = description["settings"].get("agent", {})
+        if agent.get("gradient") == "model_based":
+            agent["gradient"] = None
+        if "replay.views" in tensors:
+            observations = tensors.pop("replay.views")
+            outcomes = tensors.pop("replay.outcomes")
+            tensors["replay.state"], tensors["replay.next_state"] = observations.unbind(1)
+            tensors["replay.reward"] = outcomes[:, 0]
+            tensors["replay.ended"] = outcomes[:, 1] > 0
     if kind == "policy":
         fit = description["fit"]
         fit["modality"] = "mri"

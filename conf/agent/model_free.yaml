@@ -4,7 +4,4 @@ rules:
   further_actions: false
 agent:
   gradient: model_free
-  episodes: 8
-  batch_size: 8
-  buffer_size: 128
   learning_rate: 1e-3

@@ -51,7 +51,7 @@ def _played(solver: Solver, progress: Progress, policy: Policy) -> Tensor:
     """(steps, 1, action size): the policy's departures from the defaults if it is never allowed to stop."""
     actor, default, departures = policy.actor.to(progress.problem.device), policy.actions.default(progress.problem), []
     for _ in range(policy.rules.max_steps):
-        departures.append(actor.departure(observe(solver, progress, policy.rules)))
+        departures.append(actor.offset(observe(solver, progress, policy.rules)))
         choices = policy.actions.decode(squash(default, departures[-1]))
         progress = advance(solver, progress, choices, policy.iterations_per_step)
     return torch.stack(departures)

@@ -12,6 +12,7 @@ from tfpnp import storage
 from tfpnp.errors import reading, require
 
 FILE_NAME = "checkpoint.safetensors"
+FREE_SETTINGS = ("steps", "device", "compile", "cuda_graphs")  # A run may be made longer, or moved.
 
 
 @dataclass
@@ -81,5 +82,5 @@ def _differences(saved: Mapping[str, Any], current: Mapping[str, Any], prefix: s
     for key, value in saved.items():
         if isinstance(value, dict):
             yield from _differences(value, current.get(key, {}), f"{prefix}{key}.")
-        elif key not in ("steps", "device") and current.get(key) != value:  # A run may be made longer, or moved.
+        elif key not in FREE_SETTINGS and current.get(key) != value:
             yield f"{prefix}{key} was {value}, now {current.get(key)}"

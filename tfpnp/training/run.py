@@ -122,10 +122,11 @@ def _epoch(
                 logs[name].append(value)
             position.step += 1
             bar.update()
-        means = {name: torch.stack(values).mean() for name, values in logs.items()}
-        ranks.average(list(means.values()))
+        on_device = [torch.stack(values).mean() for values in logs.values()]
+        ranks.average(on_device)
+        means = dict(zip(logs, torch.stack(on_device).tolist(), strict=True))
         for name, mean in means.items():
-            sound = mean.isfinite() or not name.startswith("losses/")
+            sound = math.isfinite(mean) or not name.startswith("losses/")
             require(sound, f"{name} became {mean} by step {position.step}; the saved weights are from before that")
         passes = sum(ranks.gather(trainer.denoiser_passes()))
         position.denoiser_passes += passes

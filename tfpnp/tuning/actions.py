@@ -15,7 +15,12 @@ from tfpnp.tuning.rules import Rules
 
 @dataclass(frozen=True)
 class Actions:
-    """A flat action holds, for each of its iterations in turn, every parameter: −1 is `low` and 1 is `high`."""
+    """A flat action holds, for each of its iterations in turn, every parameter: −1 is `low` and 1 is `high`.
+
+    Attributes:
+        parameters: Those that an action sets, in its order.
+        iterations: How many one action covers.
+    """
 
     parameters: tuple[Parameter, ...]
     iterations: int
@@ -32,7 +37,8 @@ class Actions:
 
     def decode(self, action: Tensor) -> Choices:
         """The values of a (batch, size) action."""
-        parts = action.clamp(-1, 1).unflatten(1, (self.iterations, -1)).split([p.size for p in self.parameters], 2)
+        by_iteration = action.clamp(-1, 1).unflatten(1, (self.iterations, -1))
+        parts = by_iteration.split([parameter.size for parameter in self.parameters], 2)
         choices = {}
         for parameter, part in zip(self.parameters, parts, strict=True):
             middle, reach = _span(parameter)
@@ -46,10 +52,13 @@ class Actions:
         for parameter in self.parameters:
             middle, reach = _span(parameter)
             value = parameter.default_for(problem)
-            parts.append(((value.log() if parameter.low > 0 else value) - middle) / reach)
+            if parameter.low > 0:
+                value = value.log()
+            parts.append((value - middle) / reach)
         return torch.cat(parts, 1).repeat(1, self.iterations)
 
 
 def _span(parameter: Parameter) -> tuple[float, float]:
+    """The middle of the range and half its length, on a logarithmic scale if it is positive."""
     low, high = (math.log(end) if parameter.low > 0 else end for end in (parameter.low, parameter.high))
     return (high + low) / 2, (high - low) / 2

@@ -6,17 +6,24 @@ from torch import Tensor, nn
 from tfpnp.tuning.networks import Standardise, make_network
 
 INITIAL_LOGIT = 3.0  # An untrained actor nearly always goes on, so that late steps are explored.
+CERTAIN_LOGIT = 30.0
 
 
 class Actor(nn.Module):
-    """π₁ gives the odds of going on; π₂ gives an action as a departure from the solver's defaults.
+    """π₁ gives the odds of going on; π₂ gives an action as an offset from the solver's defaults.
 
-    An actor that does not learn to stop always goes on.
+    Args:
+        observation_shape: Of one observation.
+        action_size: The numbers in one action.
+        width: Of the networks' hidden layers.
+        stops: Whether it learns to stop. If not, it always goes on.
     """
 
     def __init__(self, observation_shape: tuple[int, ...], action_size: int, *, width: int, stops: bool) -> None:
         super().__init__()
-        self.observation_shape, self.width, self.stops = observation_shape, width, stops
+        self.observation_shape = observation_shape
+        self.width = width
+        self.stops = stops
         self.standardise = Standardise(observation_shape)
         self.stopping = make_network(observation_shape, width, 1)
         self.tuning = make_network(observation_shape, width, action_size)
@@ -24,14 +31,14 @@ class Actor(nn.Module):
     def go_on_logit(self, observation: Tensor) -> Tensor:
         """(batch,): the log odds of taking another step."""
         if not self.stops:
-            return torch.full_like(observation.flatten(1)[:, 0], 30.0)
+            return torch.full_like(observation.flatten(1)[:, 0], CERTAIN_LOGIT)
         return INITIAL_LOGIT + self.stopping(self.standardise(observation))[:, 0]
 
-    def departure(self, observation: Tensor) -> Tensor:
+    def offset(self, observation: Tensor) -> Tensor:
         """(batch, action size), unbounded."""
         return self.tuning(self.standardise(observation))
 
 
-def squash(default: Tensor, departure: Tensor) -> Tensor:
-    """The action in (−1, 1). With no departure it is the default."""
-    return torch.tanh(torch.atanh(default.clamp(-0.99, 0.99)) + departure)
+def squash(default: Tensor, offset: Tensor) -> Tensor:
+    """The action in (−1, 1). With no offset it is the default."""
+    return torch.tanh(torch.atanh(default.clamp(-0.99, 0.99)) + offset)

@@ -46,6 +46,7 @@ class Policy(Controller):
         self.seen = frozenset(seen)
         self.max_iterations = rules.max_iterations
         self.iterations_per_step = rules.iterations_per_step
+        self._copies: dict[torch.device, Actor] = {}
 
     @classmethod
     def untrained(
@@ -63,9 +64,17 @@ class Policy(Controller):
 
     def decide(self, solver: Solver, progress: Progress, iteration: int) -> tuple[Tensor | None, Choices]:
         observation = observe(solver, progress, self.rules)
-        actor = self.actor.to(observation.device)
-        action = squash(self.actions.default(progress.problem), actor.departure(observation))
+        actor = self._actor_on(observation.device, refresh=iteration == 0)
+        action = squash(self.actions.default(progress.problem), actor.offset(observation))
         return actor.go_on_logit(observation) < 0 if iteration else None, self.actions.decode(action)
+
+    def _actor_on(self, device: torch.device, *, refresh: bool) -> Actor:
+        """The actor, or a copy if it is elsewhere: a policy may be shared, so it is never moved."""
+        if self.actor.standardise.mean.device == device:
+            return self.actor
+        if refresh or device not in self._copies:
+            self._copies[device] = copy.deepcopy(self.actor).to(device)
+        return self._copies[device]
 
     def save(self, path: Path) -> None:
         """The file carries the denoiser if that is a trained network."""

@@ -7,27 +7,30 @@ from tfpnp.errors import require
 
 
 class Observation(StrEnum):
-    """features: a vector of subband statistics. images: the state's images, pooled to 64², for convolutions."""
+    """The kinds of observation."""
 
     features = "features"
+    """A vector of subband statistics."""
     residuals = "residuals"
     """The same, and how well the image explains the measurements, by frequency."""
     images = "images"
+    """The state's images, pooled to 64², for convolutions."""
 
 
 @dataclass
 class Rules:
-    """iterations_per_step: run between two decisions. max_steps: the last step ends the episode.
-
-    step_penalty: the dB of PSNR that a step must gain to be worth taking.
-    further_actions: choose the solver's further parameters too.
-    """
+    """How long an episode lasts, what a step costs, and what the agent sees and chooses."""
 
     iterations_per_step: int = 1
+    """Solver iterations between two decisions."""
     max_steps: int = 12
+    """The step that ends an episode at the latest."""
     step_penalty: float = 0.05
+    """The dB of PSNR that a step must gain to be worth taking."""
     further_actions: bool = False
+    """Whether the agent chooses the solver's further parameters too."""
     observation: Observation = Observation.features
+    """What the agent sees."""
 
     def __post_init__(self) -> None:
         require(min(self.iterations_per_step, self.max_steps) >= 1, "iterations_per_step and max_steps must be ≥ 1")
