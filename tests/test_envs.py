@@ -132,7 +132,7 @@ def test_max_episode_steps_truncates(options, arrays):
 class Shifted(Modality):
     """Its operator is a plain pair of functions."""
 
-    conditions = {"shift": [1, 2]}  # noqa: RUF012
+    conditions = {"shift": [1, 2]}
 
     def operator(self, shape, conditions, rng):
         shift = conditions["shift"]
