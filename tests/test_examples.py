@@ -59,7 +59,7 @@ def test_a_users_solver_learns_a_policy_with_or_without_a_gradient(kind, small_d
     solver = make_solver("own_solver:HeavyBall", kind(strength=0.2, steps=3))
     data = replace(small_data, coils=[1], masks=["points"], acceleration=[2, 2], noise=[0.01, 0.01])
     agent = AgentSettings(width=16, replays=1, learning_rate=1e-2, stops=False)
-    settings = PolicyTraining(1, 40, 4, data=data, agent=agent, rules=Rules(max_steps=3))
+    settings = PolicyTraining(1, 40, 4, seed=1, data=data, agent=agent, rules=Rules(max_steps=3))
     first = train_policy(replace(settings, agent=replace(agent, learning_rate=1e-9)), tmp_path / "untrained", solver)
     assert train_policy(replace(settings, steps=40), tmp_path / "trained", solver) > first + 1
     assert Policy.load(tmp_path / "trained").fit.solver == "heavy_ball"
