@@ -1,7 +1,7 @@
 """Training a policy: data, validation and logging around the learner."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
