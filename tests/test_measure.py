@@ -10,6 +10,9 @@ from scipy import ndimage
 import tfpnp
 from tfpnp.mri import masks
 from tfpnp.mri.calibration.checks import measure
+from tfpnp.mri.framing import Framing
+from tfpnp.mri.reconstruction import reconstruct_slices
+from tfpnp.tuning.choice import choose_controller
 from tfpnp.tuning.controllers import Schedule
 
 CPU = torch.device("cpu")
@@ -63,6 +66,14 @@ def test_true_scans_pass_however_small_or_noisy(radius, level, rng):
         kspace = to_kspace(MAPS * (np.hypot(rows - centre, columns) < radius)) + level * noise(FULL.shape, rng)
         for mask in (True, masks.lines(SHAPE, 4, rng, centre=8), masks.points(SHAPE, 4, rng, centre=8)):
             assert measure(kspace * mask, CPU)[0].echo == (0, 0)
+
+
+@pytest.mark.parametrize("level", [0, 0.01])
+@pytest.mark.parametrize("thickness", [1, 2, 3])
+def test_the_thin_end_of_an_object_is_not_taken_for_spokes(thickness, level, rng):
+    image = np.zeros(SHAPE)
+    image[48 : 48 + thickness, 8:56] = 1
+    assert measure(to_kspace(MAPS * image) + level * noise(FULL.shape, rng), CPU)[0].mask.any()
 
 
 def test_a_spike_is_not_the_echo():
@@ -145,6 +156,14 @@ def test_maps_times_image_are_the_coils_images_and_maps_can_be_given_back(shift)
     assert relative_error(result.maps[0] * result.image, to_images(full)) < 0.15
     again = tfpnp.reconstruct(kspace, maps=result.maps, noise_std=0.003 * gains.ravel(), **QUICK)
     assert relative_error(again.maps * again.image, result.maps * result.image) < 0.02
+
+
+def test_maps_and_phase_are_framed_like_the_image():
+    framing = Framing(encoded=SHAPE, start=(8, 4), kept=(80, 56), shape=(120, 70))
+    kspace = np.roll(FULL, 6, 0)
+    slices = [measure(kspace, CPU, framing=framing)]
+    (result,) = reconstruct_slices(slices, *choose_controller("admm", **QUICK), real=False)
+    assert relative_error(result.maps[0] * result.image, framing.apply(torch.from_numpy(to_images(kspace)))) < 0.15
 
 
 def test_maps_are_a_list_for_several_slices_and_none_for_one_coil():

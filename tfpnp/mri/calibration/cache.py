@@ -1,7 +1,6 @@
 """Coil maps kept on disk between training runs."""
 
 import hashlib
-import inspect
 from pathlib import Path
 
 from torch import Tensor, view_as_complex, view_as_real
@@ -12,19 +11,19 @@ from tfpnp.hardware import cache_folder
 from tfpnp.mri.calibration.espirit import Eigenmaps, espirit
 
 
-def cached_espirit(block: Tensor, noise_std: Tensor, shape: tuple[int, ...]) -> list[Eigenmaps]:
+def cached_espirit(block: Tensor, shape: tuple[int, ...]) -> list[Eigenmaps]:
     """`espirit` on the CPU. Entries are named after their inputs' values and the code, so none can be stale."""
-    return [_entry(*one, shape) for one in zip(block.split(1), noise_std.split(1), strict=True)]
+    return [_entry(one, shape) for one in block.split(1)]
 
 
-def _entry(block: Tensor, noise_std: Tensor, shape: tuple[int, ...]) -> Eigenmaps:
-    digest = hashlib.sha256(Path(inspect.getfile(Eigenmaps)).read_bytes())
-    digest.update(repr((block.shape, noise_std.item(), shape)).encode() + block.numpy().tobytes())
+def _entry(block: Tensor, shape: tuple[int, ...]) -> Eigenmaps:
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+    digest.update(repr((block.shape, shape)).encode() + block.numpy().tobytes())
     path = cache_folder() / "maps" / f"{digest.hexdigest()[:32]}.safetensors"
     try:
         tensors = storage.load(path, "calibration")[1]
     except InputError:  # Missing or damaged.
-        (maps,) = espirit(block, noise_std, shape)
-        tensors = {"vectors": view_as_real(maps.vectors.contiguous()), "values": maps.values.contiguous()}
+        (maps,) = espirit(block, shape)
+        tensors = {"vectors": view_as_real(maps.vectors.contiguous()), "margins": maps.margins.contiguous()}
         storage.save(path, "calibration", {}, tensors)
-    return Eigenmaps(view_as_complex(tensors["vectors"]), tensors["values"])
+    return Eigenmaps(view_as_complex(tensors["vectors"]), tensors["margins"])

@@ -1,14 +1,17 @@
 """Whitening and compressing coils."""
 
+import math
+
 import torch
 from torch import Tensor
 
-VIRTUAL_COILS = 12
+FEWEST_VIRTUAL_COILS = 12
+NEGLIGIBLE = 1e-5  # Of the strongest component's energy.
 
 
 def mix(matrix: Tensor, coil_data: Tensor) -> Tensor:
-    """Apply (batch, new, coils) matrices to (batch, coils, height, width) data."""
-    return (matrix @ coil_data.flatten(2)).unflatten(2, coil_data.shape[2:])
+    """Apply (..., new, coils) matrices to (..., coils, height, width) data."""
+    return (matrix @ coil_data.flatten(-2)).unflatten(-1, coil_data.shape[-2:])
 
 
 def whitening(covariance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -19,14 +22,32 @@ def whitening(covariance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """
     values, vectors = torch.linalg.eigh(covariance.to(torch.complex128))
     mean = values.mean(1, keepdim=True)
-    gains = torch.where(mean > 0, (values / mean).clamp_min(1e-2), 1).rsqrt()[:, None]
+    gains = torch.where(mean > 0, (values / mean).clamp_min(1e-4), 1).rsqrt()[:, None]
     forward, backward = ((vectors * gain) @ vectors.mH for gain in (gains, 1 / gains))
     return forward.cfloat(), backward.cfloat(), (mean[:, 0].clamp_min(0) / 2).sqrt().float()
 
 
-def compression(samples: Tensor) -> Tensor:
-    """(batch, virtual, coils) matrices with orthonormal rows: the strongest principal components of the coils."""
+def principal_components(samples: Tensor) -> tuple[Tensor, Tensor]:
+    """(batch, coils, coils) unitary matrices whose rows are the components, and their energies, strongest first."""
     flat = samples.flatten(2).to(torch.complex128)
-    vectors = torch.linalg.eigh(flat @ flat.mH).eigenvectors.flip(2)[:, :, :VIRTUAL_COILS]
-    # An eigenvector's phase is arbitrary. Making its largest entry real keeps the image's phase repeatable.
-    return (vectors * vectors.gather(1, vectors.abs().argmax(1, keepdim=True)).sgn().conj()).mH.cfloat()
+    energies, vectors = (part.flip(-1) for part in torch.linalg.eigh(flat @ flat.mH))
+    return with_a_fixed_phase(vectors.mH).to(torch.complex64), energies
+
+
+def with_a_fixed_phase(rows: Tensor) -> Tensor:
+    """An eigenvector's phase is arbitrary. Making its largest entry real keeps the image's phase repeatable."""
+    return rows * rows.gather(-1, rows.abs().argmax(-1, keepdim=True)).sgn().conj()
+
+
+def compression(samples: Tensor, noise_std: Tensor) -> Tensor:
+    """(batch, virtual, coils) matrices with orthonormal rows: the components that hold more signal than noise.
+
+    The batch keeps as many as its richest slice needs, so that it stays one batch.
+    """
+    components, energies = principal_components(samples)
+    coils, count = samples.flatten(2).shape[1:]
+    if coils <= FEWEST_VIRTUAL_COILS:
+        return components
+    largest_of_noise = 2 * noise_std[:, None] ** 2 * (math.sqrt(coils) + math.sqrt(count)) ** 2
+    needed = (energies > torch.maximum(2 * largest_of_noise, NEGLIGIBLE * energies[:, :1])).sum(1).max()
+    return components[:, : max(int(needed), FEWEST_VIRTUAL_COILS)]

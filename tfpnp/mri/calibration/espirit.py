@@ -6,64 +6,91 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from tfpnp import batches
+from tfpnp.mri.calibration.patches import calibration_matrix, null_space_power
+from tfpnp.mri.calibration.phase import in_phase_with, reference_coil
 from tfpnp.transforms.algebra import power, root_sum_of_squares
 from tfpnp.transforms.fourier import ifft, resize_centre
 
-KERNEL = 6
 THRESHOLD = 0.005  # Of the largest singular value.
 NOISE_MARGIN = 1.15  # Over the largest singular value that noise alone would have.
-SUPPORT = 0.93  # The least eigenvalue of a pixel that is kept.
-FOLDED_SHARE = 0.0005  # Of the energy, in second eigenvectors whose eigenvalue is near 1 too.
+SUPPORT = 0.8  # A pixel with a larger eigenvalue is always kept.
+SHORTFALL = 15.0  # So is one whose eigenvalue falls short of 1 by up to this many times the tissue's mean.
+FOLDED = 0.96  # The least second eigenvalue where two parts of the object lie on top of each other.
+FOLDED_SHARE = 3e-4  # Of the energy, in such second eigenvectors.
+SURELY_FOLDED = 0.99  # Energy under a second eigenvalue this high counts three times.
 COARSE_SIDE = 48
 
 
 @dataclass(frozen=True)
 class Eigenmaps:
-    """One slice's leading eigenvectors (sets, coils, h, w) and eigenvalues (sets, h, w), on any centred grid."""
+    """Leading eigenvectors (batch, sets, coils, h, w), on any centred grid.
+
+    margins: (batch, sets, h, w), by which their eigenvalues pass the least that is kept.
+    """
 
     vectors: Tensor
-    values: Tensor
+    margins: Tensor
 
     def maps(self, shape: tuple[int, ...]) -> Tensor:
-        """(sets, coils, height, width): of unit norm on the support, and zero outside it."""
-        vectors, values = resample(self.vectors, shape), resample(self.values, shape)
-        return vectors * ((values > SUPPORT) / root_sum_of_squares(vectors))[:, None]
+        """(batch, sets, coils, height, width): of unit norm on the support, and zero outside it."""
+        vectors, margins = resample(self.vectors, shape), resample(self.margins, shape)
+        return vectors * ((margins > 0) / root_sum_of_squares(vectors, 2))[:, :, None]
 
 
-def espirit(block: Tensor, noise_std: Tensor, shape: tuple[int, ...]) -> list[Eigenmaps]:
+def espirit(block: Tensor, shape: tuple[int, ...]) -> list[Eigenmaps]:
     """For each slice of a fully sampled (batch, coils, h, w) block, one set of maps, or two if its view is folded.
 
     The operator has few harmonics, so one set is found on a coarse grid. Two sets may swap from pixel to pixel.
     """
+    kernels, noise_power = _signal_kernels(block)
+    vectors, values = _decompose(kernels, tuple(min(side, COARSE_SIDE) for side in shape))
+    images, noise = _low_resolution(block, noise_power, values.shape[2:])
+    seen = power((vectors.conj() * images[:, None]).sum(2))
+    signal = (seen - 2 * noise).clamp_min(0)
+    brightness = signal.sum(1) / signal.sum((1, 2, 3)).clamp_min(1e-30).view(-1, 1, 1)
+
+    tissue = brightness / (brightness + 0.1 * brightness.mean((1, 2), keepdim=True) + 1e-30)
+    reference = reference_coil(vectors[:, 0], tissue)
+    vectors = in_phase_with(reference, vectors)
+
+    # Noise lowers the eigenvalues of tissue. The support widens with it, up to the whole view.
+    shortfall = 1 - (brightness * values[:, 0]).sum((1, 2))
+    least = (1 - SHORTFALL * shortfall).clamp_max(SUPPORT).view(-1, 1, 1, 1)
+
+    # Second eigenvalues also come near 1 by chance, where they hold no signal.
+    certainty = (values[:, 1] > FOLDED) + 2 * (values[:, 1] > SURELY_FOLDED)
+    second = (certainty * (seen[:, 1] - 4 * noise[:, 0]).clamp_min(0)).sum((1, 2))
+    folded = second > FOLDED_SHARE * power(images).sum((1, 2, 3))
+    found = batches.split(Eigenmaps(vectors[:, :1], values[:, :1] - least), len(block))
+    for i in folded.nonzero()[:, 0].tolist():
+        fine, values = _decompose(kernels[i : i + 1], shape)
+        margins = torch.cat([values[:, :1] - least[i], values[:, 1:] - FOLDED], 1)
+        found[i] = Eigenmaps(in_phase_with(reference[i : i + 1], fine), margins)
+    return found
+
+
+def _signal_kernels(block: Tensor) -> tuple[Tensor, Tensor]:
+    """The convolution that keeps what patches of signal have in common, and the (batch,) power of the block's noise.
+
+    The strongest pattern is always kept, so that even noise alone gets maps.
+    """
     matrix, kernel = calibration_matrix(block)
     energies, basis = torch.linalg.eigh(matrix @ matrix.mH)  # Faster than an SVD, and exact enough above THRESHOLD.
     singular = energies.clamp_min(0).sqrt()
-    noise_edge = math.sqrt(2) * noise_std[:, None] * sum(map(math.sqrt, matrix.shape[1:]))
-    signal = singular > torch.maximum(THRESHOLD * singular[:, -1:], NOISE_MARGIN * noise_edge)
-    kernels = _correlations(basis * signal[:, None], *kernel)
-    vectors, values = _decompose(kernels, tuple(min(side, COARSE_SIDE) for side in shape))
-    folded = (_share_of_second_set(block, vectors, values) > FOLDED_SHARE).tolist()
-    return [
-        Eigenmaps(*(part[0] for part in _decompose(kernels[i : i + 1], shape)))
-        if two_sets
-        else Eigenmaps(vectors[i, :1], values[i, :1])
-        for i, two_sets in enumerate(folded)
-    ]
+    largest = singular[:, -1:]
+    noise_power = null_space_power(energies, matrix.shape[1:])
+    noise_edge = noise_power.sqrt()[:, None] * sum(map(math.sqrt, matrix.shape[1:]))
+    signal = singular >= (NOISE_MARGIN * noise_edge).clamp(THRESHOLD * largest, largest)
+    return _correlations(basis * signal[:, None], *kernel), noise_power
 
 
-def calibration_matrix(block: Tensor) -> tuple[Tensor, tuple[int, ...]]:
-    """A matrix for each slice, whose columns are the patches of the block in all coils; and the patches' shape."""
-    kernel = tuple(min(KERNEL, (side + 2) // 3) for side in block.shape[2:])
-    patches = block.unfold(2, kernel[0], 1).unfold(3, kernel[1], 1).permute(0, 1, 4, 5, 2, 3)
-    return patches.flatten(4).flatten(1, 3), kernel
-
-
-def _share_of_second_set(block: Tensor, vectors: Tensor, values: Tensor) -> Tensor:
-    """Second eigenvalues also come near 1 by chance in the background, where they hold no signal."""
+def _low_resolution(block: Tensor, noise_power: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    """The block's coil images, and the (batch, 1, 1, 1) power of the noise in each of their pixels."""
     rows, columns = (torch.hann_window(n + 2, periodic=False, device=block.device)[1:-1] for n in block.shape[2:])
-    images = ifft(resize_centre(block * (rows[:, None] * columns).sqrt(), values.shape[2:]))
-    second = power((vectors[:, 1].conj() * images).sum(1)) * (values[:, 1] > SUPPORT)
-    return second.sum((1, 2)) / power(images).sum((1, 2, 3))
+    window = rows[:, None] * columns
+    noise = noise_power.view(-1, 1, 1, 1) * window.sum() / math.prod(shape)
+    return ifft(resize_centre(block * window.sqrt(), shape)), noise
 
 
 def _correlations(basis: Tensor, height: int, width: int) -> Tensor:
@@ -78,17 +105,13 @@ def _correlations(basis: Tensor, height: int, width: int) -> Tensor:
 
 
 def _decompose(kernels: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    """The two leading eigenvectors and values at each pixel, with the phase of the first coil turned away.
-
-    After compression that coil is the strongest principal component, which is smooth and nowhere dead.
-    """
+    """The two leading eigenvectors (batch, 2, coils, height, width) and eigenvalues at each pixel."""
     rows, columns = (
         torch.exp(2j * math.pi * _centred(side, kernels.device)[:, None] * _centred(taps, kernels.device) / side)
         for side, taps in zip(shape, kernels.shape[-2:], strict=True)
     )
     values, vectors = torch.linalg.eigh(torch.einsum("bcdij,yi,xj->byxcd", kernels, rows, columns))
-    vectors, values = vectors[..., [-1, -2]].permute(0, 4, 3, 1, 2), values[..., [-1, -2]].permute(0, 3, 1, 2)
-    return vectors * torch.exp(-1j * vectors[:, :, :1].angle()), values
+    return vectors[..., -2:].flip(-1).permute(0, 4, 3, 1, 2), values[..., -2:].flip(-1).permute(0, 3, 1, 2)
 
 
 def _centred(length: int, device: torch.device) -> Tensor:

@@ -1,103 +1,115 @@
-"""Estimating the coils' noise from k-space alone.
-
-Signal can only raise each of the estimates of the noise's power E|n|² here, so the lowest is taken.
-"""
+"""Estimating the coils' noise from k-space alone. Levels here are powers, E|n|², averaged over the coils."""
 
 import math
 from statistics import NormalDist
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from tfpnp.mri.calibration.coils import compression, mix, whitening
-from tfpnp.mri.calibration.espirit import calibration_matrix
+from tfpnp.mri.calibration.coils import mix, principal_components, whitening
+from tfpnp.mri.calibration.patches import calibration_matrix, null_space_power
 from tfpnp.transforms.algebra import power
-from tfpnp.transforms.fourier import ifft
+from tfpnp.transforms.fourier import blur, fft, ifft
 
 FEWEST_SAMPLES = 400
 QUIETEST = 0.125  # The share of the readout that is taken for background.
-AGREEMENT = 1.25
+FILTERED = 0.1  # Corners with less than this share of the level further in were attenuated by the scanner.
+AGREEMENT = 2.0  # Samples with up to this many times the noise's power show its correlation.
+MODEL_COILS = 8  # Principal components enough to leave a null space.
+PEELING_STEPS = 6
 
 
 def estimate_covariance(kspace: Tensor, mask: Tensor, block: Tensor | None) -> Tensor:
     """(batch, coils, coils) E[n nᴴ] for (batch, coils, height, width) k-space and a boolean (height, width) mask.
 
-    The noise is taken as white unless the calibration block confirms that the quietest samples are noise alone.
+    With a calibration block of several coils, the level is what the coil model leaves unexplained there. Outer
+    k-space bounds it, and gives the coils' correlation if it holds little but noise.
     """
-    coils = kspace.shape[1]
-    samples, level = _outer_samples(kspace, mask)
-    for data, lines in ((kspace, mask), (kspace.mT, mask.T)):
-        if (lines == lines[:1]).all():
-            samples, background = _background_samples(data, lines[0])
-            level = torch.minimum(level, background)
-            break
-    identity = torch.eye(coils, dtype=kspace.dtype, device=kspace.device)
-    level = level.view(-1, 1, 1)
-    if block is None or coils < 4:
-        return level * identity
-
-    coloured = level * _shrunk_correlation(samples)
-    confirmed = level < AGREEMENT * _compressed_power(mix(whitening(coloured)[0], block))
+    samples, bound = _outer_noise(kspace, mask, peel=block is None)
+    bound = bound.view(-1, 1, 1)
+    identity = torch.eye(kspace.shape[1], dtype=kspace.dtype, device=kspace.device)
+    if block is None:
+        return bound * identity
+    correlation = _shrunk_covariance(samples)
+    whitened = unexplained_power(mix(whitening(correlation)[0], block)).view(-1, 1, 1)
+    coloured = torch.minimum(bound, whitened) * correlation
+    confirmed = power(samples).mean((1, 2), keepdim=True) < AGREEMENT * whitened
     if confirmed.all():
         return coloured
-    return torch.where(confirmed, coloured, torch.minimum(level, _compressed_power(block)) * identity)
+    return torch.where(confirmed, coloured, torch.minimum(bound, unexplained_power(block).view(-1, 1, 1)) * identity)
 
 
-def _compressed_power(block: Tensor) -> Tensor:
-    return null_space_power(mix(compression(block), block)).view(-1, 1, 1)
+def unexplained_power(block: Tensor) -> Tensor:
+    """(batch,) the level in the null space of a block's calibration matrix, where smooth coils can put no signal."""
+    components, energies = principal_components(block)
+    independent = int((energies > 1e-10 * energies[:, :1]).sum(1).min())  # A copied coil would pass for no noise.
+    matrix, _ = calibration_matrix(mix(components[:, : max(1, min(independent, MODEL_COILS))], block))
+    wide = (matrix if matrix.shape[1] <= matrix.shape[2] else matrix.mH).to(torch.complex128)
+    return null_space_power(torch.linalg.eigvalsh(wide @ wide.mH), wide.shape[1:])
 
 
-def _outer_samples(kspace: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-    """The samples farthest from the centre, where a typical scan has little but noise, and their robust power."""
+def _outer_noise(kspace: Tensor, mask: Tensor, *, peel: bool) -> tuple[Tensor, Tensor]:
+    """The quietest (batch, coils, count) samples, and a level that signal may have raised but no filter lowered."""
     rows, columns = (_offsets(side, mask.device) for side in mask.shape)
-    radius = (rows[:, None] ** 2 + columns**2).masked_fill(~mask, -1).flatten()
+    radius = torch.hypot(rows[:, None], columns).masked_fill(~mask, -1)
     sampled = int(mask.sum())
     count = min(max(FEWEST_SAMPLES, sampled // 25), max(1, sampled // 3))
-    samples = kspace.flatten(2)[:, :, radius.topk(count).indices]
-    return samples, power(samples).median(2).values.mean(1) / math.log(2)
+    samples = kspace.flatten(2)[:, :, radius.flatten().topk(count).indices]
+    corners = power(samples).median(2).values.mean(1) / math.log(2)
+    if (mask == mask[:1]).all():
+        samples, level = _background(kspace, mask[0])
+    elif (mask == mask[:, :1]).all():
+        samples, level = _background(kspace.mT, mask[:, 0])
+    else:
+        level = _diffuse_power(kspace, radius >= 0.4 * radius.max(), PEELING_STEPS if peel else 0)
+    return samples, torch.where(corners > FILTERED * level, torch.minimum(corners, level), level)
 
 
-def _background_samples(kspace: Tensor, lines: Tensor) -> tuple[Tensor, Tensor]:
+def _background(kspace: Tensor, lines: Tensor) -> tuple[Tensor, Tensor]:
     """With whole lines sampled, the outer ones can be resolved along the readout: take the quietest part of it."""
     sampled = lines.nonzero()[:, 0]
-    outer = sampled[_offsets(len(lines), lines.device)[sampled].abs().topk(max(1, len(sampled) // 3)).indices]
+    outer = sampled[_offsets(len(lines), lines.device)[sampled].abs().topk(max(1, len(sampled) // 2)).indices]
     hybrid = ifft(kspace[..., outer], (-2,))
-    quiet = power(hybrid).mean((1, 3)).topk(math.ceil(QUIETEST * hybrid.shape[2]), largest=False)
-    terms = kspace.shape[1] * len(outer)
-    samples = hybrid.take_along_dim(quiet.indices[:, None, :, None], 2).flatten(2)
+    profiles = power(hybrid).mean(3)
+    count = math.ceil(QUIETEST * hybrid.shape[2])
+    floors = profiles.kthvalue(count, 2, keepdim=True).values
+    quiet = (profiles / floors.clamp_min(1e-30)).sum(1).topk(count, largest=False).indices
+    samples = hybrid.take_along_dim(quiet[:, None, :, None], 2).flatten(2)
     # That quantile of a mean of noise powers, by Wilson and Hilferty's formula.
+    terms = len(outer)
     quantile = (1 - 1 / (9 * terms) + NormalDist().inv_cdf(QUIETEST) / (3 * math.sqrt(terms))) ** 3
-    return samples, quiet.values[:, -1] / quantile
+    return samples, floors.mean((1, 2)) / quantile
 
 
-def _shrunk_correlation(samples: Tensor) -> Tensor:
-    """The sample covariance with a mean diagonal of 1, moved towards the identity by its share of sampling error."""
+def _diffuse_power(kspace: Tensor, band: Tensor, steps: int) -> Tensor:
+    """The power of the samples in a band, less what comes from bright spots and edges of the image.
+
+    Approximate message passing with a local Wiener filter peels those off. Its residual keeps the noise whole.
+    """
+    density = band.float().mean()
+    measured = residual = kspace * band
+    image = torch.zeros_like(kspace)
+    levels = [power(residual).mean((1, 2, 3), keepdim=True) / density]
+    for _ in range(steps):
+        noisy = image + ifft(residual) / density
+        local = blur(power(noisy).mean(1, keepdim=True), 2.5).real.clamp_min(1e-30)
+        gain = (1 - 1.5 * levels[-1] / (density * local)).clamp_min(0)
+        image = gain * noisy
+        residual = measured - band * fft(image) + residual * gain.mean((2, 3), keepdim=True) / density
+        levels.append(power(residual).mean((1, 2, 3), keepdim=True) / density)
+    return torch.stack(levels).nan_to_num(torch.inf).amin(0).flatten()
+
+
+def _shrunk_covariance(samples: Tensor) -> Tensor:
+    """The sample covariance with a mean diagonal of 1. Correlations shrink by their share of sampling error."""
     coils, count = samples.shape[1:]
     identity = torch.eye(coils, device=samples.device)
-    excess = samples @ samples.mH / (count * power(samples).mean((1, 2), keepdim=True) + 1e-30) - identity
-    return identity + excess * (1 - coils**2 / count / power(excess).sum((1, 2), keepdim=True)).clamp_min(0)
-
-
-def null_space_power(block: Tensor) -> Tensor:
-    """Most singular values of the calibration matrix are noise's alone, and follow the Marchenko-Pastur law."""
-    matrix, _ = calibration_matrix(block)
-    short, long = sorted(matrix.shape[1:])
-    levels = []
-    for energies in torch.linalg.svdvals(matrix).square().cpu().numpy():
-        rank = 0
-        for _ in range(3):  # The level tells how many values are signal, and the others tell the level.
-            level = np.median(energies[rank:]) / ((long - rank) * _median_of_law((short - rank) / (long - rank)))
-            rank = min(int((energies > level * (math.sqrt(short) + math.sqrt(long)) ** 2).sum()), 2 * short // 3)
-        levels.append(level)
-    return torch.tensor(levels, dtype=torch.float32, device=block.device)
-
-
-def _median_of_law(ratio: float) -> float:
-    low, high = ((1 + sign * math.sqrt(ratio)) ** 2 for sign in (-1, 1))
-    grid = np.linspace(low, high, 2001)[1:-1]
-    density = np.sqrt((high - grid) * (grid - low)) / grid
-    return float(grid[np.searchsorted(density.cumsum(), density.sum() / 2)])
+    deviations = power(samples).mean(2, keepdim=True).clamp_min(1e-30).sqrt()
+    standardised = samples / deviations
+    excess = standardised @ standardised.mH / count * (1 - identity)
+    kept = (1 - coils**2 / count / power(excess).sum((1, 2), keepdim=True)).clamp_min(0)
+    deviations = deviations / deviations.square().mean(1, keepdim=True).sqrt()
+    return (identity + kept * excess) * deviations * deviations.mT
 
 
 def _offsets(side: int, device: torch.device) -> Tensor:

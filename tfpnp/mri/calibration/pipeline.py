@@ -1,23 +1,26 @@
 """Calibrating a batch of slices that share a mask."""
 
-import warnings
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from tfpnp import batches
 from tfpnp.errors import InputError
 from tfpnp.mri.calibration.block import SHORTEST_SIDE, find_block
 from tfpnp.mri.calibration.cache import cached_espirit
 from tfpnp.mri.calibration.coils import compression, mix, whitening
-from tfpnp.mri.calibration.espirit import espirit
+from tfpnp.mri.calibration.espirit import Eigenmaps, espirit
 from tfpnp.mri.calibration.finishing import Finishing
 from tfpnp.mri.calibration.measured import Measured
-from tfpnp.mri.calibration.noise import estimate_covariance, null_space_power
+from tfpnp.mri.calibration.noise import estimate_covariance, unexplained_power
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.problem import Problem
-from tfpnp.transforms.algebra import root_sum_of_squares
+from tfpnp.transforms.algebra import power, root_sum_of_squares
 from tfpnp.transforms.fourier import blur
+
+DEAD = 1e-6  # Of the strongest coil's energy. A coil with less would pass for a very quiet one.
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,8 @@ class Calibrated:
 
 def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) -> list[Calibrated]:
     """One problem for each slice: oversampling removed, coils whitened and compressed, maps and noise estimated."""
-    alive = measured.kspace.flatten(2).any(2).any(0)  # Coils that gave only zeros would pass for very quiet ones.
+    energies = power(measured.kspace).sum((0, 2, 3))
+    alive = energies > DEAD * energies.max()
     embedding = torch.eye(len(alive), dtype=torch.complex64, device=alive.device)[:, alive]
     if embedding.shape[1] < len(alive):
         measured = measured.with_coils(alive)
@@ -45,29 +49,35 @@ def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) ->
 
     block = _calibration_block(measured, own_block) if coils > 1 and measured.maps is None else None
     if coils > 1:
-        rotation = compression(mix(mixing, kspace if block is None else block))
+        samples = mix(mixing, kspace[..., mask][..., None] if block is None else block)
+        # A separate reference has a scale and a noise level of its own.
+        level = noise_std if block is None or block is own_block else (unexplained_power(samples) / 2).sqrt()
+        rotation = compression(samples, level)
         mixing, unmixing = rotation @ mixing, unmixing @ rotation.mH
         kspace = mix(mixing, kspace)
-    to_own_coils, unmixing = embedding @ unmixing, torch.linalg.qr(unmixing).R
+    finishing = Finishing(torch.linalg.qr(unmixing).R, measured.framing)
+    to_own_coils = embedding @ unmixing
 
-    maps: list[Tensor | None] = [None] * count
+    groups: Iterable[tuple[list[int], Tensor | None]]
     if block is not None:
-        virtual = mix(mixing, block)
-        # A separate reference has a scale and a noise level of its own.
-        level = noise_std if block is own_block else (null_space_power(virtual) / 2).sqrt()
-        maps = [*_estimate_maps(virtual, level, tuple(mask.shape), cache)]
+        shape = tuple(mask.shape)
+        groups = _by_sets((cached_espirit if cache else espirit)(mix(mixing, block), shape), shape)
     elif measured.maps is not None:
-        maps = [_unit_norm(mix(matrix[None], own)) for matrix, own in zip(mixing, measured.maps, strict=True)]
+        groups = [(list(range(count)), _unit_norm(mix(mixing[:, None], measured.maps)))]
+    else:
+        groups = [(list(range(count)), None)]
 
-    calibrated = []
-    for i, own in enumerate(maps):
-        if real and block is not None and own is not None:
-            own = _with_the_images_phase(own, kspace[i], mask)
-        operator = CartesianOperator(compact(mask), None if own is None else own[None].contiguous(), real)
-        problem = Problem.normalised(operator, kspace[i : i + 1], noise_std[i], real=real)
-        finishing = Finishing(unmixing[i : i + 1], measured.framing)
-        calibrated.append(Calibrated(problem, finishing, to_own_coils[i : i + 1]))
-    return calibrated
+    calibrated: dict[int, Calibrated] = {}
+    operator_mask = compact(mask)
+    for positions, maps in groups:
+        index = slice(None) if len(positions) == count else torch.tensor(positions, device=mask.device)
+        operator = CartesianOperator(operator_mask.expand(len(positions), -1, -1, -1), maps)
+        if real and block is not None:
+            operator = _with_the_images_phase(operator, kspace[index])
+        problem = Problem.normalised(replace(operator, real=real), kspace[index], noise_std[index], real=real)
+        group = Calibrated(problem, batches.take(finishing, index), to_own_coils[index])
+        calibrated.update(zip(positions, batches.split(group, len(positions)), strict=True))
+    return [calibrated[position] for position in range(count)]
 
 
 def compact(mask: Tensor) -> Tensor:
@@ -95,23 +105,22 @@ def _calibration_block(measured: Measured, own: Tensor | None) -> Tensor:
     return block
 
 
-def _estimate_maps(block: Tensor, noise_std: Tensor, shape: tuple[int, ...], cache: bool) -> list[Tensor]:
-    maps = [eigenmaps.maps(shape) for eigenmaps in (cached_espirit if cache else espirit)(block, noise_std, shape)]
-    if not all(own.any() for own in maps):
-        message = "no coil maps were found for a slice, whose centre holds only noise"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return maps
+def _by_sets(found: list[Eigenmaps], shape: tuple[int, ...]) -> Iterator[tuple[list[int], Tensor]]:
+    """The positions and maps of the slices with one set, and of those with two."""
+    for positions in batches.group_by_layout(found):
+        yield positions, batches.join([found[position] for position in positions]).maps(shape).contiguous()
 
 
 def _unit_norm(maps: Tensor) -> Tensor:
-    """(sets, coils, height, width) maps with norm 1 or 0 at each pixel, scaled down where their sets overlap."""
-    norm = root_sum_of_squares(maps)
-    maps = maps * ((norm > 1e-6 * norm.max()) / norm)[:, None]
-    overlap = torch.einsum("schw,tchw->sthw", maps.conj(), maps).abs().sum(1).amax(0)
-    return maps * overlap.clamp_min(1).rsqrt()
+    """(batch, sets, coils, height, width) maps with norm 1 or 0 at each pixel, scaled down where sets overlap."""
+    norm = root_sum_of_squares(maps, 2)
+    maps = maps * ((norm > 1e-6 * norm.amax((1, 2, 3), keepdim=True)) / norm)[:, :, None]
+    overlap = torch.einsum("bschw,btchw->bsthw", maps.conj(), maps).abs().sum(2).amax(1)
+    return maps * overlap.clamp_min(1).rsqrt()[:, None, None]
 
 
-def _with_the_images_phase(maps: Tensor, kspace: Tensor, mask: Tensor) -> Tensor:
+def _with_the_images_phase(operator: CartesianOperator, kspace: Tensor) -> CartesianOperator:
     """Estimated maps have a phase of their own choosing. For a real image they must take all of the smooth phase."""
-    image = CartesianOperator(compact(mask), maps[None]).adjoint(kspace[None])[0]
-    return maps * torch.exp(1j * blur(image, min(mask.shape) / 40).angle())[:, None]
+    assert operator.maps is not None
+    phase = blur(operator.adjoint(kspace), min(kspace.shape[2:]) / 40).angle()
+    return replace(operator, maps=operator.maps * torch.exp(1j * phase)[:, :, None])

@@ -22,7 +22,7 @@ def require_cartesian(kspace: Tensor, energy: np.ndarray) -> None:
     """Cartesian k-space has one peak. kspace: (coils, height, width). energy: its power, summed over coils."""
     refusal = "the array is not Cartesian k-space"
     require(
-        not (_has_ridge(energy) or _has_ridge(energy.T)),
+        not (_has_shots(kspace, energy) or _has_shots(kspace.mT, energy.T)),
         f"{refusal}: every line of it peaks alike, as radial spokes and spiral arms do, which need their trajectory "
         "(or one axis is already in image space)",
     )
@@ -32,17 +32,23 @@ def require_cartesian(kspace: Tensor, energy: np.ndarray) -> None:
     )
 
 
-def _has_ridge(energy: np.ndarray) -> bool:
-    """Whether all rows are strong in the same few columns, as shots through the centre of k-space are."""
+def _has_shots(kspace: Tensor, energy: np.ndarray) -> bool:
+    """Whether all rows peak in the same few columns, as shots through the centre of k-space do.
+
+    So do those of an object only a pixel or two thick, but they are all made of two patterns, and shots are not.
+    """
     taken = np.flatnonzero(energy.any(1))
-    if len(taken) < FEWEST_SHOTS or energy.any(0).sum() < 4 * FEWEST_SHOTS:
+    if len(taken) < FEWEST_SHOTS or len(taken) < 0.75 * np.ptp(taken) or energy.any(0).sum() < 4 * FEWEST_SHOTS:
         return False
     along = energy.sum(0) / np.maximum(1, (energy > 0).sum(0))
     across = energy[np.ix_(taken, window(along.argmax(), len(along), 5))].sum(1)
-    across = np.interp(np.arange(taken[0], taken[-1] + 1), taken, across)  # Masks favour the strongest rows.
     along = along[along > 0] / along.max()
     narrow = np.mean(along > 0.25) < 0.1 and np.median(along) < 0.05
-    return bool(narrow and np.median(across) > 0.25 * np.quantile(across, 0.99))
+    if not (narrow and np.median(across) > 0.25 * np.quantile(across, 0.99)):
+        return False
+    patterns = torch.linalg.svdvals(kspace.transpose(0, 1).flatten(1)).square()
+    noise_share = np.quantile(along, 0.1) / along.mean()
+    return bool(patterns[2:].sum() / patterns.sum() > noise_share + 0.002)
 
 
 def _is_image(kspace: Tensor, energy: np.ndarray) -> bool:
