@@ -2,7 +2,7 @@
 
 python benchmarks/peers.py FULLY_SAMPLED_SCAN
 
-Times include calibration and leave out tuning and Python's start-up. The score is that of measured_scans.py.
+Times include calibration and leave out tuning and Python's start-up. The score is that of measured_suite.py.
 """
 
 import argparse

@@ -18,8 +18,6 @@ from tfpnp.mri.io import cfl
 from tfpnp.mri.io.formats import open_scan
 from tfpnp.transforms.fourier import ifft
 
-CASES = [("points", 4), ("points", 8), ("lines", 4), ("equispaced", 4)]
-
 
 def root_sum_of_squares(kspace: np.ndarray) -> np.ndarray:
     return np.linalg.norm(ifft(torch.from_numpy(kspace)).numpy(), axis=0)
@@ -56,12 +54,12 @@ class Protocol:
     def zero_filled(self, kspace: np.ndarray) -> float:
         return self.psnr(root_sum_of_squares(kspace))
 
-    def tuned_bart(self, kspace: np.ndarray) -> tuple[float, float]:
+    def tuned_bart(self, kspace: np.ndarray, sets: int = 1) -> tuple[float, float]:
         """The best weight for 100 iterations, and its PSNR. Both are cached."""
         key = hashlib.sha256(kspace.tobytes() + self.reference.tobytes()).hexdigest()[:24]
-        saved = cache_folder() / "bart" / f"{key}.json"
+        saved = cache_folder() / "bart" / f"{key}-{sets}.json"
         if not saved.exists():
-            bart = Bart(kspace)
+            bart = Bart(kspace, sets)
             psnr = cache(lambda weight: self.psnr(bart.pics(weight)[0]))
             weight = best_weight(psnr, 0.002)
             saved.parent.mkdir(parents=True, exist_ok=True)
@@ -70,20 +68,30 @@ class Protocol:
 
 
 class Bart:
-    """BART's maps of one (coils, height, width) slice, and its ℓ1-wavelet reconstructions with them."""
+    """BART's maps of one (coils, height, width) slice, and its ℓ1-wavelet reconstructions with them.
 
-    def __init__(self, kspace: np.ndarray) -> None:
+    One coil gets a map of ones.
+    """
+
+    def __init__(self, kspace: np.ndarray, sets: int = 1) -> None:
+        self.sets = sets
         self._scratch = tempfile.TemporaryDirectory()
         self.folder = Path(self._scratch.name)
         sizes = dict(zip(("coil", "y", "z"), kspace.shape, strict=True))
         (self.folder / "kspace.hdr").write_text(cfl.header_text(sizes))
         (self.folder / "kspace.cfl").write_bytes(kspace.astype(np.complex64).transpose(1, 2, 0).tobytes("F"))
-        self.calibration_seconds = self._run("ecalib", "-m1", "kspace", "maps")
+        if len(kspace) == 1:
+            self.calibration_seconds = self._run("ones", "3", "1", *map(str, kspace.shape[1:]), "maps")
+        else:
+            self.calibration_seconds = self._run("ecalib", f"-m{sets}", "kspace", "maps")
 
     def pics(self, weight: float, iterations: int = 100) -> tuple[np.ndarray, float]:
-        """The image, and the seconds from k-space to it."""
+        """The image, or the root-sum-of-squares over several sets, and the seconds from k-space to it."""
         seconds = self._run("pics", "-S", "-e", "-l1", f"-i{iterations}", f"-r{weight}", "kspace", "maps", "image")
-        return np.array(cfl.cfl_array(self.folder / "image.cfl").whole().squeeze()), self.calibration_seconds + seconds
+        if self.sets > 1:
+            self._run("rss", "16", "image", "combined")
+        image = cfl.cfl_array(self.folder / ("combined.cfl" if self.sets > 1 else "image.cfl"))
+        return np.array(image.whole().squeeze()), self.calibration_seconds + seconds
 
     def _run(self, *arguments: str) -> float:
         began = time.perf_counter()

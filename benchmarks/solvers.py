@@ -1,4 +1,4 @@
-"""Every solver at its defaults on measured scans with 4-fold points, by the protocol of measured_scans.py.
+"""Every solver at its defaults on measured scans with 4-fold points, by the protocol of measured_suite.py.
 
 python benchmarks/solvers.py MULTI_COIL_SCAN SINGLE_COIL_SCAN [SOLVER...]
 """
