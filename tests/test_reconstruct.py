@@ -13,7 +13,7 @@ import tfpnp
 from tfpnp.mri import masks
 from tfpnp.tuning.controllers import Schedule
 
-FULL, TRUTH, MAPS = simulate((64, 53), 8)
+FULL, TRUTH, MAPS = simulate((64, 53), 8, seed=2)
 KSPACE = every_other_line(FULL)
 
 
