@@ -66,14 +66,21 @@ def guess_axes(array: Stored) -> list[str]:
 def require_all_fourier(array: Stored, names: list[str]) -> None:
     """BART's three spatial axes do not say whether one of them has been transformed already, or holds slices."""
     spatial = [axis for axis, name in enumerate(names) if name in FOURIER and array.shape[axis] > 1]
-    if len(spatial) == 3:
-        profiles = _profiles(array)
-        peaked = [axis for axis in spatial if _has_echo(profiles[axis])]
-        flat = [axis for axis in spatial if axis not in peaked and _is_flat(profiles[axis])]
-        if len(peaked) == 2 and flat:
-            named = ["slice" if axis in flat else name for axis, name in enumerate(names)]
-            axes = ",".join(name for name, size in zip(named, array.shape, strict=True) if size > 1)
-            raise InputError(f"it has no echo along {names[flat[0]]}; if that axis holds slices, give --axes {axes}")
+    if len(spatial) < 3:
+        return
+    profiles = _profiles(array)
+    without_echo = [axis for axis in spatial if not _has_echo(profiles[axis])]
+    if len(without_echo) != 1:
+        return
+    (axis,) = without_echo
+    is_flat = (profiles[axis] > 0.3).sum() > max(1, array.shape[axis] / 4)
+    if is_flat or array.shape[axis] >= 2 * SHORTEST:  # A short Fourier axis has no room for a sharp echo.
+        as_stored = [name for name, size in zip(names, array.shape, strict=True) if size > 1]
+        as_slices = ["slice" if name == names[axis] else name for name in as_stored]
+        raise InputError(
+            f"it has no echo along {names[axis]}; give --axes {','.join(as_slices)} if that axis holds slices, "
+            f"or else --axes {','.join(as_stored)}"
+        )
 
 
 def fourier_axes(array: Stored) -> list[int]:
@@ -115,8 +122,3 @@ def _has_echo(profile: np.ndarray) -> bool:
 
 def _peaks_in_the_middle(profile: np.ndarray) -> bool:
     return bool(abs(profile.argmax() - len(profile) // 2) <= 1 + len(profile) // 16)
-
-
-def _is_flat(profile: np.ndarray) -> bool:
-    """Whether a quarter or more of the positions are nearly as strong as the strongest."""
-    return bool((profile > 0.3).sum() > max(1, len(profile) / 4))
