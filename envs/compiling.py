@@ -30,22 +30,27 @@ class Compiler:
         require(device.type == "cuda" or not self.cuda_graphs, f"cuda_graphs needs a CUDA device, but got {device}")
 
     def __call__(self, function: Function) -> Function:
-        if not self.cuda_graphs:
-            return cast(Function, torch.compile(function)) if self.compile else function
+        if not (self.compile or self.cuda_graphs):
+            return function
         if self.compile:
-            replayed = torch.compile(function, mode="reduce-overhead")
+            compiled = torch.compile(function, mode="reduce-overhead" if self.cuda_graphs else None)
         else:
-            replayed = torch.compile(function, backend="cudagraphs")
+            compiled = torch.compile(function, backend="cudagraphs")
+        is_warm = False
 
-        def with_own_memory(*arguments: Any) -> Any:
-            """The next replay overwrites a graph's outputs."""
-            result = replayed(*arguments)
-            if isinstance(result, tuple):
-                return tuple(batches.map_samples(_cloned, part) for part in result)
-            return batches.map_samples(_cloned, result)
+        def call(*arguments: Any) -> Any:
+            nonlocal is_warm
+            if not is_warm:  # The first call builds networks and tables, which is no part of the graph.
+                is_warm = True
+                return function(*arguments)
+            result = compiled(*arguments)
+            return _copied(result) if self.cuda_graphs else result
 
-        return cast(Function, with_own_memory)
+        return cast(Function, call)
 
 
-def _cloned(values: Tensor | batches.Objects) -> Tensor | batches.Objects:
-    return values.clone() if isinstance(values, Tensor) else values
+def _copied(result: Any) -> Any:
+    """A batch, or a tuple of them, in memory that the graph's next replay does not overwrite."""
+    if isinstance(result, tuple):
+        return tuple(_copied(part) for part in result)
+    return batches.map_samples(lambda part: part.clone() if isinstance(part, Tensor) else part, result)

@@ -1,7 +1,7 @@
 """The denoiser contract."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -21,7 +21,7 @@ class Noise:
     """
 
     std: Tensor
-    wavelet: Wavelet = HAAR
+    wavelet: Wavelet = field(default_factory=lambda: HAAR)  # torch.compile cannot trace a plain default.
     by_coefficient: Tensor | None = None
 
     def by_subband(self) -> Tensor:

@@ -1,12 +1,11 @@
 """Cartesian Fourier sampling, with one coil or many."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from tfpnp.physics.operators import LinearMap, Operator
+from tfpnp.physics.operators import LinearMap, Operator, derived
 from tfpnp.transforms.fourier import fft, ifft
 from tfpnp.transforms.probes import random_uniform
 
@@ -97,11 +96,11 @@ class CartesianOperator(Operator):
         spectrum = torch.fft.fftn(self.expand(self._restrict(image)), dim=axes)
         return self.combine(torch.fft.ifftn(spectrum.mul_(self._shifted_mask), dim=axes))
 
-    @cached_property
+    @derived
     def _shifted_mask(self) -> Tensor:
         return torch.fft.ifftshift(self.mask, (-2, -1)) + 0j
 
-    @cached_property
+    @derived
     def _conjugate_maps(self) -> Tensor:
         assert self.maps is not None
         return self.maps.conj().resolve_conj()

@@ -95,6 +95,20 @@ class _Masked(Operator):
         return self.operator.support(image)
 
 
+def derived(method: Callable[[Any], Tensor]) -> Any:
+    """A cached property of an operator that torch.compile can trace: inside a graph it is computed afresh."""
+    name = f"_cached{method.__name__}"
+
+    def value(operator: Operator) -> Tensor:
+        if torch.compiler.is_compiling():
+            return method(operator)
+        if name not in vars(operator):
+            vars(operator)[name] = method(operator)
+        return vars(operator)[name]
+
+    return property(value)
+
+
 def probe_like(values: Tensor, seed: int = 0) -> Tensor:
     """Standard normal noise of this shape and type. It is the same for each sample, and on any device."""
     counters = torch.tensor([2 * seed, 2 * seed + 1], device=values.device)

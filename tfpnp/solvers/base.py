@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType, SimpleNamespace
+from types import MappingProxyType
 from typing import Any, Generic, Self, TypeVar
 
 from torch import Tensor
@@ -41,8 +41,15 @@ class Parameter:
         return value.clamp(self.low, self.high).expand(-1, self.size)
 
 
-class Parameters(SimpleNamespace):
+class Parameters:
     """The values for one iteration, by name. Each is (batch, size, 1, 1), so that scalars multiply images."""
+
+    def __init__(self, **values: Tensor) -> None:
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    def __getattr__(self, name: str) -> Tensor:
+        raise AttributeError(f"there is no parameter {name!r}")
 
 
 class Solver(ABC, Generic[State]):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import pywt
 import torch
@@ -79,8 +78,16 @@ class _Tap:
     high: float
 
 
-@cache
+_TAPS: dict[str, list[_Tap]] = {}  # torch.compile would look through functools.cache, into PyWavelets.
+
+
 def _taps(name: str) -> list[_Tap]:
+    if name not in _TAPS:
+        _TAPS[name] = _read_taps(name)
+    return _TAPS[name]
+
+
+def _read_taps(name: str) -> list[_Tap]:
     orthogonal = name in pywt.wavelist(kind="discrete") and pywt.Wavelet(name).orthogonal and name != "dmey"
     require(orthogonal, f"{name!r} is not an orthogonal wavelet; use haar, or one of the db, sym and coif families")
     filters = pywt.Wavelet(name)
