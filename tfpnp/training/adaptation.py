@@ -1,0 +1,150 @@
+"""Fine-tuning a denoiser on the very measurements that it is to reconstruct, with no reference."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Adam
+
+from tfpnp import batches
+from tfpnp.denoisers import Denoiser, LearnedDenoiser, ModuleDenoiser
+from tfpnp.errors import require
+from tfpnp.physics.holdout import HeldOut, hold_out
+from tfpnp.physics.problem import Problem
+from tfpnp.solvers import Solver
+from tfpnp.training.optimisation import safe_step
+from tfpnp.training.trainable import TrainableDenoiser
+from tfpnp.transforms.algebra import power
+from tfpnp.tuning.controllers import Controller
+from tfpnp.tuning.loop import solve
+from tfpnp.tuning.progress import Choices, Progress, advance, begin
+
+ROUNDS = 3
+STEPS_IN_A_ROUND = 6
+LEARNING_RATE = 1e-4
+TRAINING_SHARE = 0.2
+VALIDATION_SHARE = 0.1
+MOST_SAMPLES = 4
+
+
+def representatives(count: int) -> list[int]:
+    """The positions in a stack to adapt on: the middles of at most MOST_SAMPLES equal parts."""
+    parts = min(count, MOST_SAMPLES)
+    return [(2 * part + 1) * count // (2 * parts) for part in range(parts)]
+
+
+def require_adaptable(solver: Solver) -> None:
+    denoiser = solver.denoiser
+    require(solver.denoiser_calls, f"adapt fine-tunes the denoiser, but solver {solver.name} calls none")
+    has_weights = isinstance(denoiser, ModuleDenoiser) and any(True for _ in denoiser.module.parameters())
+    require(
+        isinstance(denoiser, LearnedDenoiser) or (has_weights and denoiser.differentiable),
+        f"adapt needs a trained network or a differentiable ModuleDenoiser, but {type(denoiser).__name__} has no "
+        "weights to fine-tune",
+    )
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def adapt_denoiser(solver: Solver, controller: Controller, problems: Sequence[Problem]) -> tuple[Solver, Controller]:
+    """A solver with a fine-tuned copy of the denoiser, and its controller; or those given, if that is no better.
+
+    Each step holds out other measurements, and lowers the error with which the solver predicts them. A further set is
+    never trained on. Training ends once the error on it rises, and counts only if that error ends up lower than it was.
+
+    Args:
+        problems: Of one sample each. The steps take them in turn.
+    """
+    require_adaptable(solver)
+    cases = [_Case.of(solver, controller, problem) for problem in problems]
+    cases = [case for case in cases if case.iterations and case.first_errors.any()]
+    if not cases:
+        return solver, controller
+    denoiser, module = _trainable_copy(solver.denoiser, cases[0].validation.whole.device)
+    student, optimiser = solver.changed(denoiser=denoiser), Adam(module.parameters(), LEARNING_RATE, (0.8, 0.99))
+
+    best, best_errors = solver, torch.cat([case.first_errors / case.first_errors.sum() for case in cases])
+    steps = ROUNDS * STEPS_IN_A_ROUND
+    for step in range(steps):
+        cases[step % len(cases)].backpropagate(student, seed=step + 1)
+        safe_step(optimiser, min(1.0, 2 * (1 - step / steps)))
+        optimiser.zero_grad()
+        if (step + 1) % STEPS_IN_A_ROUND:
+            continue
+        errors = torch.cat([case.validate(student) / case.first_errors.sum() for case in cases])
+        rise = errors - best_errors
+        if not rise.sum() < rise.norm():  # By a standard error.
+            break
+        if errors.sum() < len(cases):
+            best, best_errors = solver.changed(denoiser=_frozen_copy(denoiser)), errors
+    return (solver, controller) if best is solver else (best, _ForAnyDenoiser(controller))
+
+
+@dataclass(frozen=True)
+class _Case:
+    """One sample, and what the controller chose for it. Training replays those choices.
+
+    Attributes:
+        first_errors: The squared errors of the validation set with the denoiser as it was.
+    """
+
+    validation: HeldOut
+    choices: Choices
+    iterations: int
+    first_errors: Tensor
+
+    @classmethod
+    def of(cls, solver: Solver, controller: Controller, problem: Problem) -> "_Case":
+        # Tensors made in inference mode cannot enter a gradient, but their copies can.
+        validation = hold_out(batches.map_tensors(torch.clone, problem), VALIDATION_SHARE)
+        solution = solve(solver, validation.kept, controller)
+        iterations = 0 if solution.diverged else int(solution.iterations)
+        return cls(validation, solution.parameters, iterations, _squared_errors(validation, solution.image))
+
+    def validate(self, solver: Solver) -> Tensor:
+        progress = advance(solver, begin(solver, self.validation.kept), self.choices, self.iterations)
+        return _squared_errors(self.validation, solver.image(progress.state))
+
+    def backpropagate(self, solver: Solver, seed: int) -> None:
+        """Through the last iteration only: more cost more, and teach no more."""
+        held_out, last = hold_out(self.validation.kept, TRAINING_SHARE, seed), self.iterations - 1
+        progress = advance(solver, begin(solver, held_out.kept), self.choices, last)
+        with torch.enable_grad():
+            progress = advance(solver, progress, {name: values[:, last:] for name, values in self.choices.items()}, 1)
+            loss = held_out.error(solver.image(progress.state)).log()
+        require(loss.requires_grad, f"adapt needs a gradient, and none passes through solver {solver.name}")
+        loss.backward()
+
+
+def _squared_errors(held_out: HeldOut, image: Tensor) -> Tensor:
+    return power(held_out.residual(image)).masked_select(held_out.mask)
+
+
+def _trainable_copy(denoiser: Denoiser, device: torch.device) -> tuple[Denoiser, nn.Module]:
+    trainable: TrainableDenoiser | ModuleDenoiser
+    if isinstance(denoiser, LearnedDenoiser):
+        trainable = TrainableDenoiser(denoiser.network(), device, LEARNING_RATE)
+    else:
+        assert isinstance(denoiser, ModuleDenoiser)
+        trainable = copy.deepcopy(denoiser)
+    return trainable, trainable.module.to(device).requires_grad_()
+
+
+def _frozen_copy(denoiser: Denoiser) -> Denoiser:
+    if isinstance(denoiser, LearnedDenoiser):
+        return LearnedDenoiser(denoiser.architecture, copy.deepcopy(denoiser.weights))
+    return copy.deepcopy(denoiser)
+
+
+class _ForAnyDenoiser(Controller):
+    """A policy refuses any denoiser but its own. This one lets it drive a fine-tuned copy."""
+
+    def __init__(self, controller: Controller) -> None:
+        self.controller = controller
+        self.max_iterations = controller.max_iterations
+        self.iterations_per_step = controller.iterations_per_step
+
+    def decide(self, solver: Solver, progress: Progress, iteration: int) -> tuple[Tensor | None, Choices]:
+        return self.controller.decide(solver, progress, iteration)

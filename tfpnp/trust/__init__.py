@@ -1,0 +1,1 @@
+"""What the measurements say about an image: its likely error, and whether the model explains them."""

@@ -1,0 +1,105 @@
+"""Signs that the measurements do not follow the model. None depends on the noise level that was told."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from tfpnp.physics.problem import Problem
+from tfpnp.transforms.algebra import conjugate_gradients, dot, power
+from tfpnp.trust.residual import Residual, grid
+
+WINDOW = 9  # The side of a sample's neighbourhood.
+SHIFT = 2  # Pixels along a line. Shifts from a quarter of this to one and a half times it show.
+SIGNIFICANT = 4.0  # Standard errors.
+LOOSE_FIT = 0.25  # The departure that a solver's shrinking of a line excuses, as a share of it.
+FITTING_STEPS = 2
+MEAN_OVER_MEDIAN = 2.2  # Of the square of real Gaussian noise. It is less for complex noise, and for sums over coils.
+TINY = 1e-20
+
+# Each sign's limit, and what to say of a value beyond it.
+SIGNS = (
+    (100.0, "a spike, with {:.0f} times the power of the samples around it"),
+    (0.045, "lines that disagree with the others by {:.0%}, as after motion or with a wrong mask"),
+    (0.01, "{:.0%} of their energy that fits no image, as with wrong coil maps or a wrong mask or operator"),
+)
+
+
+class MisfitWarning(RuntimeWarning):
+    """The model cannot explain the measurements, so the image may be wrong, and its predicted PSNR too."""
+
+
+def measure_misfit(problem: Problem, residual: Residual) -> Tensor:
+    """(batch, 3): the value of each of `SIGNS`."""
+    signs = [_spike(problem, residual), _line_disagreement(residual), _unexplained_share(problem, residual)]
+    return torch.stack(signs, 1)
+
+
+def describe_misfit(values: Sequence[float]) -> str | None:
+    """A warning's text for one sample's values, or None if all are within their limits."""
+    found = [text.format(value) for value, (limit, text) in zip(values, SIGNS, strict=True) if value > limit]
+    if not found:
+        return None
+    # A spike also spoils the other signs, so only the first cause is named.
+    return f"the model cannot explain the measurements: they have {found[0]}. Do not trust the image or its PSNR"
+
+
+def _spike(problem: Problem, residual: Residual) -> Tensor:
+    """How far a sample's power stands above its neighbours', in the measurements or in the residual.
+
+    A solver may fit most of a spike, with stripes. A true peak differs from it in being fitted almost exactly.
+    """
+    sampled = residual.measured > 0
+    powers = torch.stack([residual.measured, residual.unexplained], 1)
+    around = _sum_of_neighbours(torch.cat([powers, sampled[:, None]], 1))
+    contrast = powers / (around[:, :2] / around[:, 2:].clamp_min(1) + residual.typical[:, None] + TINY)
+
+    peak = residual.measured.amax((1, 2), keepdim=True)
+    large = powers.amax(1) > 1e-3 * peak
+    unexplained = residual.unexplained > torch.maximum(1e-3 * residual.measured, 30 * residual.typical)
+    # The sample that holds the image's mean stands alone by nature.
+    of_constant = grid(power(problem.operator.forward(torch.ones_like(residual.backprojected))))
+    ordinary = of_constant < 0.1 * of_constant.sum((1, 2), keepdim=True)
+    return (contrast.amax(1) * (sampled & large & unexplained & ordinary)).amax((1, 2))
+
+
+def _sum_of_neighbours(values: Tensor) -> Tensor:
+    down = F.avg_pool2d(values, (WINDOW, 1), 1, (WINDOW // 2, 0), divisor_override=1)
+    return (F.avg_pool2d(down, (1, WINDOW), 1, (0, WINDOW // 2), divisor_override=1) - values).clamp_min(0)
+
+
+def _line_disagreement(residual: Residual) -> Tensor:
+    """The root mean square, over rows or over columns, of the factor by which a whole line departs from the image's.
+
+    A shift of the object across a line turns its phase, a shift along it gives it a ramp, and a line that was never
+    measured is too weak. Each is fitted to the residual, and counts where it is beyond chance.
+    """
+    if not residual.overlap.is_complex():
+        return residual.typical.new_zeros(len(residual.overlap))
+    # Samples above the noise count alike, however strong.
+    scale = residual.predicted + 4 * residual.typical + TINY
+    weight, departure = residual.predicted / scale, residual.overlap / scale
+    return torch.maximum(_of_rows(weight, departure), _of_rows(weight.mT, departure.mT))
+
+
+def _of_rows(weight: Tensor, departure: Tensor) -> Tensor:
+    length = weight.shape[2]
+    ramp = torch.sin((torch.arange(length, device=weight.device) - length // 2) * (2 * math.pi * SHIFT / length))
+    terms = torch.stack([departure.imag, departure.imag * ramp, departure.real])
+    information = torch.stack([weight, weight * ramp**2, weight]).sum(3)
+    scores = terms.sum(3)
+    beyond_chance = scores**2 > SIGNIFICANT**2 * terms.square().sum(3)
+    evidence = beyond_chance * scores**2 / (information + TINY)
+    # Lines stronger than the image's show a solver that smooths or stopped short, which blurs the other signs too.
+    evidence[2] *= torch.where(scores[2] > 0, -(LOOSE_FIT**2), 1)
+    return (evidence.sum(2) / (information.sum(2) + TINY)).sum(0).clamp_min(0).sqrt()
+
+
+def _unexplained_share(problem: Problem, residual: Residual) -> Tensor:
+    """The share of the measurements' energy that is neither noise, nor fitted by a few more least-squares steps."""
+    step = conjugate_gradients(problem.curvature, residual.backprojected, FITTING_STEPS)
+    left = residual.unexplained.sum((1, 2)) - dot(step, residual.backprojected).flatten()
+    noise = MEAN_OVER_MEDIAN * residual.typical.flatten() * (residual.measured > 0).sum((1, 2))
+    return (left - noise) / (residual.measured.sum((1, 2)) + TINY)
