@@ -134,6 +134,15 @@ def test_tuned_defaults_are_one_multiple_of_each_cases_defaults_and_beat_them(bu
     assert psnr(built, "tuned_defaults").mean() > psnr(built, "untuned_constant").mean() + 0.05
 
 
+@pytest.mark.parametrize(("gains", "moves"), [([0.3, 0.2, 0.3, 0.2], True), ([2, -0.5, -0.5, 0], False)])
+def test_the_defaults_stay_unless_a_gain_exceeds_its_standard_error(gains, moves, built, monkeypatch, tmp_path):
+    tuner = Tuner(built.solver, [case.example for case in built.validation], CPU)
+    monkeypatch.setenv("TFPNP_CACHE", str(tmp_path))
+    start = tuner.lattice.start
+    monkeypatch.setattr(tuner, "_run", lambda trials, *_: {(p, i): [gains[i] * (p != start)] for p, i in trials})
+    assert bool(tuner.defaults(1).shift.any()) == moves
+
+
 def test_freer_baselines_reach_more(built):
     constant, per_setting, oracle = (psnr(built, name) for name in ("tuned_constant", "tuned_per_setting", "oracle"))
     assert constant.mean() < per_setting.mean() <= oracle.mean()

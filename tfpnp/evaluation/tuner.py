@@ -85,27 +85,36 @@ class Tuner:
         curves: dict[tuple[Point, int], list[float]] = {}
         screening: dict[Point, float] = {}
 
-        def mean_curves(points: Sequence[Point], count: int) -> list[np.ndarray]:
+        def curves_at(points: Sequence[Point], count: int) -> dict[Point, np.ndarray]:
+            """Each is (examples, iterations)."""
             missing = [(point, i) for point in points for i in range(count) if (point, i) not in curves]
             curves.update(self._run(missing, iterations, relative))
             bar.update(len(missing))
-            return [np.mean([curves[point, i] for i in range(count)], 0) for point in points]
+            return {point: np.array([curves[point, i] for i in range(count)]) for point in points}
 
         def screen(points: list[Point]) -> list[float]:
-            scores = [float(curve.max()) for curve in mean_curves(points, self.screened)]
-            screening.update(zip(points, scores, strict=True))
-            return scores
+            screening.update(
+                {point: float(_at_best(c).mean()) for point, c in curves_at(points, self.screened).items()}
+            )
+            return [screening[point] for point in points]
 
+        start = self.lattice.start
         label = f"Tuning the {'defaults' if relative else 'constants'} of {self.solver.name}"
         shown = self.together and ranks.is_first()
         with tqdm(desc=label, unit=" runs", disable=not shown, delay=1, mininterval=1) as bar:
-            best = climb(self.lattice.start, screen)
+            best = climb(start, screen)
             finalists = [summit(best, screening), *sorted(screening, key=screening.__getitem__)[-2:]]
             if relative:
-                finalists.append(self.lattice.start)
-            finalists = list(dict.fromkeys(finalists))
-            finals = zip(finalists, mean_curves(finalists, len(self.examples)), strict=True)
-        return max(finals, key=lambda final: final[1].max())
+                halfway = tuple((a + b) / 2 for a, b in zip(start, best, strict=True))
+                finalists = [start, halfway, *finalists]
+            finals = curves_at(list(dict.fromkeys(finalists)), len(self.examples))
+
+        def merit(point: Point) -> float:
+            psnr = _at_best(finals[point])
+            return _sure_gain(psnr - _at_best(finals[start])) if relative else float(psnr.mean())
+
+        winner = max(finals, key=merit)
+        return winner, finals[winner].mean(0)
 
     def _run(
         self, trials: Sequence[tuple[Point, int]], iterations: int, relative: bool
@@ -124,6 +133,16 @@ class Tuner:
             curves.update(zip(tried, settled_curves(self.solver, batch, iterations, choices), strict=True))
         parts = ranks.gather(curves) if self.together else [curves]
         return {trial: curve for part in parts for trial, curve in part.items()}
+
+
+def _at_best(curves: np.ndarray) -> np.ndarray:
+    """Each example's PSNR at the iteration where their mean is highest."""
+    return curves[:, curves.mean(0).argmax()]
+
+
+def _sure_gain(gains: np.ndarray) -> float:
+    """The mean less its standard error. Near good defaults, a few examples can show a gain by chance."""
+    return float(gains.mean() - gains.std() / np.sqrt(max(len(gains) - 1, 1)))
 
 
 def settled_curves(solver: Solver, batch: Examples, iterations: int, choices: Choices) -> list[list[float]]:
