@@ -5,6 +5,7 @@ from helpers import make_examples, random_complex
 
 from tfpnp.denoisers import Denoiser
 from tfpnp.diagnostics import diagnose_denoiser, diagnose_run
+from tfpnp.diagnostics.figures import residual_figure
 from tfpnp.evaluation import report
 from tfpnp.evaluation.comparison import evaluate
 from tfpnp.evaluation.settings import Evaluation, Sweep
@@ -43,6 +44,7 @@ def test_a_run_on_full_data_shows_the_measurement_noise_and_converges(smoothing)
     assert run.true[:, 7:] == pytest.approx(np.full((3, 6), examples.problem.noise_std.item()), rel=0.1)
     assert torch.tensor(run.errors[0][12]).std().item() == pytest.approx(run.true[0, 12], rel=0.01)
     assert run.fixed_point_residual[1:].max() < 1e-5 < run.fixed_point_residual[0]
+    residual_figure({"a $name^$ that is no formula": run}).draw_without_rendering()
 
 
 def test_a_sweep_of_several_solvers_gives_one_report_with_diagnostics(small_data, tmp_path, monkeypatch):

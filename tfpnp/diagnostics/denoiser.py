@@ -14,13 +14,14 @@ STEP = 0.01  # Of finite differences: a share of the image for homogeneity, and 
 
 @dataclass(frozen=True)
 class DenoiserDiagnosis:
-    """With J the Jacobian of f at the image x, real and imaginary parts taken as separate coordinates:
+    """With J the Jacobian of f at the image x, real and imaginary parts taken as separate coordinates.
 
-    homogeneity_error: ‖J x − f(x)‖² / ‖f(x)‖², which is 0 if f is locally homogeneous.
-    asymmetry: ‖J − Jᵀ‖² / ‖J‖² in the Frobenius norm, estimated from probes: 0 if symmetric, about 2 if arbitrary.
-    spectral_radius: of J, by power iteration. RED's regulariser is convex if it is at most 1.
-    demicontractivity: the least d ≥ 0 with ‖f(x) − z‖² ≤ ‖x − z‖² + d ‖f(x) − x‖² for x along an averaged iteration
-        of f, and z where that ends. RED-PRO needs d < 1. It is a lower bound on the constant for all images.
+    Attributes:
+        homogeneity_error: ‖J x − f(x)‖² / ‖f(x)‖², which is 0 if f is locally homogeneous.
+        asymmetry: ‖J − Jᵀ‖² / ‖J‖² in the Frobenius norm, from probes: 0 if symmetric, about 2 if arbitrary.
+        spectral_radius: Of J, by power iteration. RED's regulariser is convex if it is at most 1.
+        demicontractivity: The least d ≥ 0 with ‖f(x) − z‖² ≤ ‖x − z‖² + d ‖f(x) − x‖² for x along an averaged
+            iteration of f, and z where that ends. RED-PRO needs d < 1. It is a lower bound for all images.
     """
 
     homogeneity_error: float
@@ -31,7 +32,14 @@ class DenoiserDiagnosis:
 
 @torch.no_grad()
 def diagnose_denoiser(denoiser: Denoiser, image: Tensor, noise_std: float, *, steps: int = 20) -> DenoiserDiagnosis:
-    """For a complex (height, width) image, in float32 and by finite differences, so no gradient is needed."""
+    """Measure them in float32 and by finite differences, so no gradient is needed.
+
+    Args:
+        denoiser: The map f.
+        image: Complex (height, width).
+        noise_std: What the denoiser is told.
+        steps: Of each iterative estimate, and the number of probes.
+    """
     x = torch.as_tensor(image).to(torch.complex64)[None, None]
     precise, noise = denoiser.precise(), Noise(x.real.new_full((1, 1, 1, 1), noise_std))
 

@@ -18,7 +18,7 @@ LABELS = [
 def residual_figure(runs: Mapping[str, RunDiagnosis]) -> Figure:
     figure = Figure((8, 3.2), layout="constrained")
     axis = figure.subplots()
-    for name, run in runs.items():
+    for name, run in _labelled(runs):
         axis.semilogy(np.arange(len(run.fixed_point_residual)) + 1, run.fixed_point_residual + 1e-9, ".-", label=name)
     axis.set(xlabel="step", ylabel="relative change of the image")
     figure.legend(loc="outside right upper", fontsize=9)
@@ -30,7 +30,7 @@ def subband_figure(runs: Mapping[str, RunDiagnosis]) -> Figure:
     figure = Figure((12, 6.5), layout="constrained")
     for band, label in enumerate(LABELS):
         axis = figure.add_subplot(3, 5, band + 1)
-        for number, (name, run) in enumerate(runs.items()):
+        for number, (name, run) in enumerate(_labelled(runs)):
             steps = np.arange(len(run.true)) + 1
             axis.semilogy(steps, run.true[:, band], color=f"C{number}", label=f"{name}, true")
             axis.semilogy(steps, run.predicted[:, band], "--", color=f"C{number}", label=f"{name}, told")
@@ -48,7 +48,7 @@ def qq_figure(runs: Mapping[str, RunDiagnosis], step: int = 10, bands: tuple[int
     """Quantiles of the denoiser's input error, scaled to unit deviation, against a normal's. One column a method."""
     figure = Figure((2.8 * len(runs) + 0.4, 1.9 * len(bands) + 0.6), layout="constrained")
     axes = figure.subplots(len(bands), len(runs), sharex=True, sharey=True, squeeze=False)
-    for column, (name, run) in enumerate(runs.items()):
+    for column, (name, run) in enumerate(_labelled(runs)):
         reached = min(step, len(run.errors))
         axes[0, column].set_title(f"{name}, step {reached}", fontsize=9)
         for row, band in enumerate(bands):
@@ -59,3 +59,8 @@ def qq_figure(runs: Mapping[str, RunDiagnosis], step: int = 10, bands: tuple[int
             axes[row, 0].set_ylabel(LABELS[band], fontsize=9)
     figure.supxlabel("normal quantile", fontsize=9)
     return figure
+
+
+def _labelled(runs: Mapping[str, RunDiagnosis]) -> list[tuple[str, RunDiagnosis]]:
+    """Matplotlib would read a name with dollar signs as a formula."""
+    return [(name.replace("$", r"\$"), run) for name, run in runs.items()]

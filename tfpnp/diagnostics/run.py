@@ -21,11 +21,13 @@ from tfpnp.tuning.loop import solve
 
 @dataclass(frozen=True)
 class RunDiagnosis:
-    """fixed_point_residual: ‖x_k − x_{k−1}‖ / ‖x_k‖ for each step.
+    """How a run converges, and what its denoiser is given. If the solver calls no denoiser, only the first has rows.
 
-    predicted, true: (steps, 13) deviations of the denoiser's input error in each Haar subband: as the denoiser was
-        told, and as measured where the coils see. They have no rows if the solver calls no denoiser.
-    errors: for each step, the 13 subbands' real and imaginary errors, for QQ plots.
+    Attributes:
+        fixed_point_residual: ‖x_k − x_{k−1}‖ / ‖x_k‖ for each step.
+        predicted: (steps, 13) deviations of the denoiser's input error in each Haar subband, as it was told.
+        true: The same as measured, within the problem's support.
+        errors: For each step, the 13 subbands' real and imaginary errors, for QQ plots.
     """
 
     fixed_point_residual: np.ndarray
@@ -35,7 +37,14 @@ class RunDiagnosis:
 
 
 def diagnose_run(solver: Solver, problem: Problem, truth: Tensor, controller: Controller | None = None) -> RunDiagnosis:
-    """For one problem, and its complex true image in the problem's units, shaped like the solver's image."""
+    """Solve one problem, and record each call of the denoiser.
+
+    Args:
+        solver: The one to watch.
+        problem: A batch of one.
+        truth: The complex true image in the problem's units, shaped like the solver's image.
+        controller: By default the solver's defaults.
+    """
     require(len(problem) == 1, f"diagnose one problem at a time, not {len(problem)}")
     basis = Subbands.of(HAAR, truth)
     support = basis.support(problem.support)

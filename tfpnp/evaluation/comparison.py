@@ -73,9 +73,8 @@ def _compare(tester: Tester, setups: list[Setup], validation: Dataset, device: t
         builders.append(Baselines(setup.solver, validation, tester.settings, device, policies))
         methods += [replace(m, setup=number) for m in _baselines(builders[-1], tester, _suffix(setups, number))]
         for c in setup.contenders:
-            methods.append(
-                Method(c.name, setup.solver, always(c.controller), c.description, False, number, c.configuration)
-            )
+            method = Method(c.name, setup.solver, always(c.controller), c.description)
+            methods.append(replace(method, setup=number, configuration=c.configuration))
     require(methods, " ".join(["there is nothing to evaluate: no baselines and no policy.", *tester.results.notes]))
     tester.score(methods)
     shorter = [

@@ -26,9 +26,11 @@ class Descended(Controller):
     def __init__(self, solver: Solver, example: Examples, policy: Policy, steps: int = DESCENT_STEPS) -> None:
         self.actions: Actions = policy.actions
         self.iterations_per_step = policy.iterations_per_step
-        first, default = begin(solver, example.problem), self.actions.default(example.problem)
+        first = begin(solver, example.problem)
+        default = self.actions.default(example.problem)
         departures = _played(solver, first, policy).requires_grad_()
-        optimiser, best = torch.optim.Adam([departures], LEARNING_RATE, betas=(0.8, 0.95)), -torch.inf
+        optimiser = torch.optim.Adam([departures], LEARNING_RATE, betas=(0.8, 0.95))
+        best = -torch.inf
         for step in range(steps + 1):
             with torch.enable_grad():
                 schedule, progress, curve = squash(default, departures), first, []

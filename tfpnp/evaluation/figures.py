@@ -61,7 +61,7 @@ def convergence_figure(results: Results) -> Figure:
     """Mean PSNR against mean cost, as each method's step limit is raised. A stopped case stays as it is."""
     figure = Figure((11.5, 4.2), layout="constrained")
     axes = figure.subplots(1, 2, sharey=True)
-    colours = colours_of(results)
+    colours = {name: colour for name, colour in colours_of(results).items() if _iterates(results.scores[name])}
     finals = []
     for name, colour in colours.items():
         scores = results.scores[name]
@@ -72,8 +72,7 @@ def convergence_figure(results: Results) -> Figure:
             spent = np.mean([getattr(score, cost) * at for score, at in reached], 0)
             axis.plot(spent, psnr, "o-", markevery=[-1], color=colour, linewidth=1.2)
             axis.grid(alpha=0.3)
-        if len(steps) > 1:
-            finals.append(psnr[-1])
+        finals.append(psnr[-1])
     if finals:
         axes[0].set_ylim(min(min(finals) - 0.5, max(finals) - SHOWN_RANGE), max(finals) + 0.5)
     axes[0].set(xlabel="denoiser calls", ylabel="PSNR (dB)")
@@ -120,6 +119,10 @@ def schedule_figure(scores: Mapping[str, Sequence[Score]], colours: Mapping[str,
     return figure
 
 
+def _iterates(scores: Sequence[Score]) -> bool:
+    return any(score.iterations for score in scores)
+
+
 def _draw_schedules(axis: Axes, name: str, scores: Sequence[Score], colour: str) -> None:
     for score in scores:
         if len(values := score.parameters.get(name, np.empty(0))):
@@ -133,13 +136,16 @@ def _scale(axis: Axes, parameter: Parameter) -> None:
     if parameter.low > 0:
         axis.set_yscale("log")
         low, high = axis.get_ylim()
-        axis.yaxis.set_major_locator(LogLocator(subs=(1, 3) if high > 20 * low else (1, 2, 3, 5)))
+        decades = LogLocator(subs=(1, 3) if high > 20 * low else (1, 2, 3, 5))
+        axis.yaxis.set_major_locator(decades if high > 5 * low else MaxNLocator(5))
         axis.yaxis.set_major_formatter("{x:g}")
         axis.yaxis.set_minor_formatter(NullFormatter())
 
 
 def _legend(figure: Figure, colours: Mapping[str, str], further: Iterable[Line2D] = ()) -> None:
     lines = [*(Line2D([], [], color=colour, marker="o", label=name) for name, colour in colours.items()), *further]
+    if not lines:
+        return
     legend = figure.legend(lines, [str(line.get_label()) for line in lines], loc="outside right upper", fontsize=9)
     for text in legend.get_texts():
         text.set_parse_math(False)

@@ -36,7 +36,7 @@ def print_table(results: Results) -> None:
 
 def write_report(experiments: list[Results], settings: Evaluation, folder: Path) -> None:
     """Write `tables.md`, `tables.tex`, `report.html`, and each of its figures to `figures/` as PDF."""
-    markdown, latex = [], ["% Needs \\usepackage{booktabs, adjustbox}.\n"]
+    markdown, latex = [], ["% Needs \\usepackage{booktabs, graphicx}.\n"]
     for results in experiments:
         markdown += [table.markdown() for table in _all_tables(results)]
         markdown += [markdown_text(note) + "\n" for note in summary.notes(results)]

@@ -53,14 +53,14 @@ class Table:
         return f"**{markdown_text(self.title)}**\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
     def latex(self) -> str:
-        """A float that needs the packages booktabs and adjustbox."""
+        """A float that needs the packages booktabs and graphicx. It shrinks if it is wider than the text."""
         head, *body = (" & ".join(_latex_text(cell) for cell in line) + r" \\" for line in self._lines())
         columns = "l" * self.labels + "r" * (len(self.headings) - self.labels)
         lines = [
             *(r"\begin{table}", r"\centering", rf"\caption{{{_latex_text(self.title)}}}"),
-            *(r"\begin{adjustbox}{max width=\linewidth}", rf"\begin{{tabular}}{{{columns}}}"),
+            *(r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%", rf"\begin{{tabular}}{{{columns}}}"),
             *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
-            *(r"\end{tabular}", r"\end{adjustbox}", r"\end{table}"),
+            *(r"\end{tabular}}", r"\end{table}"),
         ]
         return "\n".join(lines) + "\n"
 
