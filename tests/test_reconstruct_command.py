@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 
@@ -191,8 +192,8 @@ def test_files_from_the_ismrmrd_tools(run, options):
 def test_one_line_says_how_the_file_was_read(run, scan, capsys):
     run(scan, "-o", "new/", "--solver", "zero_filled", "--noise-std", "2e-8")
     share = (every_other_line(FULL) != 0).mean()
-    assert capsys.readouterr().out == (
-        f"{scan}: fastMRI, slice 2 × coil 4 × x 48 × y 40, {share:.0%} sampled, noise 2e-08 -> "
+    assert re.sub(r"PSNR \d+\.\d", "PSNR P", capsys.readouterr().out) == (
+        f"{scan}: fastMRI, slice 2 × coil 4 × x 48 × y 40, {share:.0%} sampled, noise 2e-08, predicted PSNR P dB -> "
         f"new/{scan.stem}.nii.gz: 2 × 48 × 40, left and right unknown\n"
     )
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, islice
@@ -14,10 +13,11 @@ import torch
 from torch import Tensor
 
 from tfpnp import batches
-from tfpnp.arrays import Array, as_tensor
+from tfpnp.arrays import Array, as_tensor, default_dtype
 from tfpnp.denoisers import Denoiser
 from tfpnp.errors import require
 from tfpnp.hardware import choose_device, pixels_per_batch
+from tfpnp.mri.adaptation import adapt_to_stack
 from tfpnp.mri.calibration.checks import measure
 from tfpnp.mri.calibration.echo import difference, ramp, with_a_common_echo
 from tfpnp.mri.calibration.measured import Measured
@@ -25,8 +25,11 @@ from tfpnp.mri.calibration.own_maps import OwnMaps
 from tfpnp.mri.calibration.pipeline import Calibrated, calibrate
 from tfpnp.mri.calibration.plausibility import require_real
 from tfpnp.mri.io.scan import check_size
+from tfpnp.mri.trust import judge
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.solvers import Solver
+from tfpnp.trust.assessment import HIGHEST_PSNR
+from tfpnp.trust.misfit import MisfitWarning, describe_misfit
 from tfpnp.tuning.choice import choose_controller
 from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.loop import solve
@@ -34,13 +37,17 @@ from tfpnp.tuning.loop import solve
 
 @dataclass(frozen=True)
 class Result:
-    """A reconstruction. For several slices, `image` gains a first axis, `parameters` and `maps` are lists, and the
+    """A reconstruction. For several slices, the images gain a first axis, `parameters` and `maps` are lists, and the
     rest are arrays.
 
-    image: in the input's units; complex, unless it was said to be real.
-    parameters: by name, what was chosen at each iteration, (iterations,) or (iterations, size).
-    noise_std: as given or estimated. map_sets: 2 for a folded field of view.
-    diverged: the solver blew up, and the image is the zero-filled one.
+    Attributes:
+        image: In the input's units; complex, unless it was said to be real.
+        parameters: By name, what was chosen at each iteration: (iterations,) or (iterations, size).
+        noise_std: As given or estimated.
+        map_sets: 2 for a folded field of view.
+        diverged: The solver blew up, and the image is the zero-filled one.
+        predicted_psnr: In dB, of the magnitude inside the object, with its maximum as peak.
+        error_map: With `uncertainty`, the root mean square error to expect of each pixel's magnitude.
     """
 
     image: Array
@@ -50,6 +57,8 @@ class Result:
     noise_std: float | np.ndarray
     map_sets: int | np.ndarray
     diverged: bool | np.ndarray
+    predicted_psnr: float | np.ndarray
+    error_map: Array | None
     _own_maps: Sequence[OwnMaps | None] = field(default=(), repr=False, compare=False)
 
     @cached_property
@@ -78,6 +87,9 @@ class SliceResult:
     map_sets: int
     diverged: bool
     own_maps: OwnMaps | None
+    predicted_psnr: float
+    misfit: str | None
+    error_map: Tensor | None
 
     @property
     def maps(self) -> Tensor | None:
@@ -85,18 +97,7 @@ class SliceResult:
         return self.own_maps.compute() if self.own_maps else None
 
 
-@contextmanager
-def _single_precision() -> Iterator[None]:
-    """The networks and solvers work in single precision, whatever default the caller has given torch."""
-    default = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(default)
-
-
-@_single_precision()
+@default_dtype(torch.float32)
 def reconstruct(
     kspace: Array,
     mask: Array | None = None,
@@ -107,18 +108,30 @@ def reconstruct(
     denoiser: str | Path | Denoiser | None = None,
     policy: str | Path | Controller | None = None,
     device: str | torch.device | None = None,
+    *,
+    adapt: bool = False,
+    uncertainty: bool = False,
 ) -> Result:
     """Reconstruct centred Cartesian k-space: (H, W), (coils, H, W) or (slices, coils, H, W).
 
-    mask: (W,), (H, W) or one for each slice; by default the samples that are not zero.
-    maps: shaped like kspace, or with a first axis of map sets for each slice, or a result's; by default ESPIRiT's.
-    noise_std: of each of the real and imaginary parts, or the coils' covariance E[n nᴴ]; by default estimated.
-    real: the image is real and not negative.
-    policy: a file, a run folder or any controller; by default the solver's shipped policy, or its defaults.
-    device: by default that of a CUDA tensor, else CUDA where there is one.
-
     `abs(result.image)` compares directly with the root-sum-of-squares of the fully sampled coils. The image is NumPy
-    or torch, as kspace is. Bad arrays raise ValueError.
+    or torch, as kspace is.
+
+    Args:
+        mask: (W,), (H, W) or one for each slice; by default the samples that are not zero.
+        maps: Shaped like kspace, or with a first axis of map sets for each slice, or a result's; by default ESPIRiT's.
+        noise_std: Of each of the real and imaginary parts, or the coils' covariance E[n nᴴ]; by default estimated.
+        real: The image is real and not negative.
+        policy: A file, a run folder or any controller; by default the solver's shipped policy, or its defaults.
+        device: By default that of a CUDA tensor, else CUDA where there is one.
+        adapt: First fine-tune a copy of the denoiser on this scan, once for all slices.
+        uncertainty: Add `error_map`, which takes four more solves.
+
+    Warns:
+        MisfitWarning: For a slice that the model cannot explain, as after a spike or motion.
+
+    Raises:
+        ValueError: For bad arrays.
     """
     given = tuple(np.shape(kspace))
     wanted = "(H, W), (coils, H, W) or (slices, coils, H, W)"
@@ -140,19 +153,36 @@ def reconstruct(
         require(len(values) in (1, count), f"{name} of shape {tuple(values.shape)} does not fit {count} slices")
         return list(values.expand(count, *values.shape[1:]))
 
-    parts = zip(stack, of_each(mask, "mask", 3), of_each(maps, "maps", 4), strict=True)
-    slices = (measure(one, chosen, mask=its_mask, maps=its_maps, noise=noise_std) for one, its_mask, its_maps in parts)
-    results = list(reconstruct_slices(slices, *choose_controller(solver, denoiser, policy, real=real), real=real))
+    masks, all_maps = of_each(mask, "mask", 3), of_each(maps, "maps", 4)
 
-    image = torch.stack([result.image for result in results]).to(samples.device, samples.dtype)
-    image = image if several else image[0]
-    image = image.abs() if real else image
-    return _gather(results, image if isinstance(kspace, Tensor) else image.numpy())
+    def read(positions: Iterable[int]) -> Iterator[tuple[Measured, float]]:
+        return (measure(stack[i], chosen, mask=masks[i], maps=all_maps[i], noise=noise_std) for i in positions)
+
+    def like_kspace(name: str, *, magnitude: bool) -> Array:
+        images = torch.stack([getattr(result, name) for result in results]).to(samples.device, samples.dtype)
+        images = images if several else images[0]
+        images = images.abs() if magnitude else images
+        return images if isinstance(kspace, Tensor) else images.numpy()
+
+    method = choose_controller(solver, denoiser, policy, real=real)
+    if adapt:
+        method = adapt_to_stack(read, count, *method, real=real)
+    results = list(reconstruct_slices(read(range(count)), *method, real=real, uncertainty=uncertainty))
+    for position, result in enumerate(results):
+        if result.misfit:
+            warnings.warn(f"slice {position}: {result.misfit}" if several else result.misfit, MisfitWarning, 3)
+    error_map = like_kspace("error_map", magnitude=True) if uncertainty else None
+    return _gather(results, like_kspace("image", magnitude=real), error_map)
 
 
 @torch.no_grad()
 def reconstruct_slices(
-    slices: Iterable[tuple[Measured, float]], solver: Solver, controller: Controller, *, real: bool
+    slices: Iterable[tuple[Measured, float]],
+    solver: Solver,
+    controller: Controller,
+    *,
+    real: bool,
+    uncertainty: bool = False,
 ) -> Iterator[SliceResult]:
     """A result for each slice and unit from `measure`, in order. Only a few slices are in memory at a time."""
     slices = with_a_common_echo(slices)
@@ -165,7 +195,7 @@ def reconstruct_slices(
             if real:
                 require_real(alike)
             calibrated += calibrate(alike, real=real)
-        results = iter(_solve(calibrated, filled, solver, controller))
+        results = iter(_solve(calibrated, filled, solver, controller, uncertainty))
         for measured, unit in chunk:
             yield next(results) if unit > 0 else _empty(measured)
 
@@ -178,20 +208,34 @@ def _alike(slices: Iterable[Measured]) -> Iterator[Measured]:
 
 
 def _solve(
-    calibrated: list[Calibrated], slices: list[tuple[Measured, float]], solver: Solver, controller: Controller
+    calibrated: list[Calibrated],
+    slices: list[tuple[Measured, float]],
+    solver: Solver,
+    controller: Controller,
+    uncertainty: bool,
 ) -> list[SliceResult]:
     results: dict[int, SliceResult] = {}
     for group in batches.group_by_layout(calibrated):
         batch = batches.join([calibrated[index] for index in group])
         problem = batch.problem
         solution = solve(solver, problem, controller)
-        images = batch.finishing.image(problem, solution.image).cpu()
+        images = batch.finishing.image(problem, solution.image)
+        verdict = judge(batch, solution.image, images, (solver, controller) if uncertainty else None)
+        images = images.cpu()
+        error_maps = None if verdict.error_map is None else verdict.error_map.cpu().double()
         sets = solution.image.shape[1]
-        numbers = (solution.iterations, solution.diverged, problem.scale, problem.noise_std)
+        numbers = (
+            solution.iterations,
+            solution.diverged,
+            problem.scale,
+            problem.noise_std,
+            verdict.psnr,
+            *verdict.misfit.T,
+        )
         rows = torch.stack([values.flatten().double() for values in numbers], 1).tolist()
         parameters = {name: values.cpu() for name, values in solution.parameters.items()}
         own_maps = _own_maps(batch, [slices[index][0] for index in group])
-        for i, (index, (count, diverged, scale, noise_std)) in enumerate(zip(group, rows, strict=True)):
+        for i, (index, (count, diverged, scale, noise_std, psnr, *misfit)) in enumerate(zip(group, rows, strict=True)):
             measured, unit = slices[index]
             iterations = int(count)
             if diverged:
@@ -209,6 +253,9 @@ def _solve(
                 map_sets=sets,
                 diverged=bool(diverged),
                 own_maps=own_maps[i],
+                predicted_psnr=psnr,
+                misfit=describe_misfit(misfit),
+                error_map=None if error_maps is None else error_maps[i] * (unit * scale),
             )
     return [results[index] for index in range(len(calibrated))]
 
@@ -239,10 +286,13 @@ def _empty(measured: Measured) -> SliceResult:
         map_sets=0,
         diverged=False,
         own_maps=maps if coils > 1 else None,
+        predicted_psnr=HIGHEST_PSNR,
+        misfit=None,
+        error_map=torch.zeros(framing.shape, dtype=torch.float64),
     )
 
 
-def _gather(results: list[SliceResult], image: Array) -> Result:
+def _gather(results: list[SliceResult], image: Array, error_map: Array | None) -> Result:
     def collect(name: str, container: Callable[[list[Any]], Any] = np.array) -> Any:
         values = [getattr(result, name) for result in results]
         return container(values) if image.ndim == 3 else values[0]
@@ -255,5 +305,7 @@ def _gather(results: list[SliceResult], image: Array) -> Result:
         noise_std=collect("noise_std"),
         map_sets=collect("map_sets"),
         diverged=collect("diverged"),
+        predicted_psnr=collect("predicted_psnr"),
+        error_map=error_map,
         _own_maps=[result.own_maps for result in results],
     )

@@ -1,8 +1,10 @@
 """From a scan's file to an image's file."""
 
 import tempfile
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from tqdm import tqdm
 from tfpnp.data.folders import fingerprint
 from tfpnp.errors import InputError, require
 from tfpnp.hardware import choose_device
+from tfpnp.mri.adaptation import adapt_to_stack
 from tfpnp.mri.calibration.checks import measure
 from tfpnp.mri.calibration.measured import Measured
 from tfpnp.mri.io import outputs
@@ -24,6 +27,8 @@ from tfpnp.mri.io.scan import Scan
 from tfpnp.mri.io.spool import Spool
 from tfpnp.mri.io.volume import Volume
 from tfpnp.mri.reconstruction import SliceResult, reconstruct_slices
+from tfpnp.training.adaptation import require_adaptable
+from tfpnp.trust.misfit import MisfitWarning
 from tfpnp.tuning.choice import choose_controller
 
 
@@ -41,14 +46,17 @@ class FileOptions:
     denoiser: str | None = None
     policy: str | None = None
     device: str | None = None
+    adapt: bool = False
     overwrite: bool = False
     save_phase: bool = False
     save_maps: bool = False
+    save_error_map: bool = False
     patient_details: bool = False
 
     @property
     def extras(self) -> list[str]:
-        return [name for name, wanted in (("phase", self.save_phase), ("maps", self.save_maps)) if wanted]
+        wanted = {"phase": self.save_phase, "maps": self.save_maps, "error": self.save_error_map}
+        return [name for name in wanted if wanted[name]]
 
 
 class FileReconstructor:
@@ -59,6 +67,8 @@ class FileReconstructor:
         self.solver, self.controller = choose_controller(
             options.solver, options.denoiser, options.policy, real=options.real
         )
+        if options.adapt:
+            require_adaptable(self.solver)
         if options.mask:
             read_masks(options.mask)  # A bad mask fails once, not for each scan.
 
@@ -81,17 +91,21 @@ class FileReconstructor:
         record |= {"layout": scan.layout, "stack": scan.stack, "shape": scan.framing.shape}
         output.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=output.parent) as file:
-            images, maps = Spool(file), Spool(file)
+            images = Spool(file)
+            maps, errors = (Spool(file) if name in paths else None for name in ("maps", "error"))
             try:
-                record["slices"] = self._solve(scan, images, maps if "maps" in paths else None)
+                record["slices"] = self._solve(scan, images, maps, errors)
             except InputError as error:
                 raise error if str(source) in str(error) else InputError(f"{source}: {error}") from None
             volume = Volume(scan, scan.stack, images.plane, record, names_patient=options.patient_details)
-            if "maps" in paths:
+            if maps:
                 outputs.write_volume(paths["maps"], _maps_volume(volume, maps), overwrite=options.overwrite)
             if "phase" in paths:
-                phase = replace(volume, image=lambda index: np.angle(images.plane(index)), is_phase=True)
+                phase = replace(volume, image=lambda index: np.angle(images.plane(index)), quantity="phase")
                 outputs.write_volume(paths["phase"], phase, overwrite=options.overwrite)
+            if errors:
+                error_map = replace(volume, image=lambda index: errors.plane(index).real, quantity="error")
+                outputs.write_volume(paths["error"], error_map, overwrite=options.overwrite)
             if "image" in paths:
                 outputs.write_volume(output, volume, overwrite=options.overwrite)
         return _summary(scan, record["slices"], output)
@@ -103,33 +117,40 @@ class FileReconstructor:
             require(not any(map(file.samefile, protected)), f"{file} is an input; it is never replaced")
         outputs.require_free(output, self.options.overwrite)
 
-    def _solve(self, scan: Scan, images: Spool, maps: Spool | None) -> list[dict[str, Any]]:
+    def _solve(self, scan: Scan, images: Spool, maps: Spool | None, errors: Spool | None) -> list[dict[str, Any]]:
         """Fill the spools, and return the record of each slice."""
         shares: list[float] = []
 
         def noting_shares() -> Iterator[tuple[Measured, float]]:
-            for measured, unit in self._slices(scan):
+            for measured, unit in self._slices(scan, range(len(scan))):
                 shares.append(round(float(measured.mask.float().mean()), 4))
                 yield measured, unit
 
+        method, real = (self.solver, self.controller), self.options.real
+        if self.options.adapt:
+            method = adapt_to_stack(partial(self._slices, scan), len(scan), *method, real=real)
         records = []
-        results = reconstruct_slices(noting_shares(), self.solver, self.controller, real=self.options.real)
+        results = reconstruct_slices(noting_shares(), *method, real=real, uncertainty=errors is not None)
         for index, result in enumerate(tqdm(results, total=len(scan), unit="slice", leave=False, delay=1)):
             images.append(result.image.numpy())
             if maps:
                 own = result.maps
                 maps.append(np.ones((1, 1, *scan.framing.shape)) if own is None else own.numpy())
+            if errors and result.error_map is not None:
+                errors.append(result.error_map.numpy())
+            if result.misfit:
+                warnings.warn(f"slice {index}: {result.misfit}" if len(scan) > 1 else result.misfit, MisfitWarning, 2)
             records.append(_slice_record(result) | {"sampled": shares[index]})
         return records
 
-    def _slices(self, scan: Scan) -> Iterator[tuple[Measured, float]]:
+    def _slices(self, scan: Scan, positions: Iterable[int]) -> Iterator[tuple[Measured, float]]:
         maps = open_maps(self.options.maps, scan) if self.options.maps else None
         masks = None
         if self.options.mask:
             masks = read_masks(self.options.mask, (scan.encoded_axes["height"], scan.encoded_axes["width"]))
             fits = len(masks) in (1, scan.stack["slice"], len(scan))
             require(fits, f"masks of shape {masks.shape} do not fit {len(scan)} slices")
-        for index in range(len(scan)):
+        for index in positions:
             part = scan.read(index)
             yield measure(
                 part.kspace if part.mask is None or masks is None else part.kspace * part.mask,
@@ -158,6 +179,7 @@ class FileReconstructor:
                 "maps": options.maps and _content(options.maps),
                 "noise_std": options.noise_std,
                 "denoiser": options.denoiser and Path(options.denoiser).name,
+                "adapt": options.adapt,
                 "patient_details": options.patient_details,
             },
         }
@@ -194,13 +216,15 @@ def _maps_volume(images: Volume, maps: Spool) -> Volume:
 
 def _slice_record(result: SliceResult) -> dict[str, Any]:
     parameters = {name: values.astype(float).round(6).tolist() for name, values in result.parameters.items()}
-    numbers = {name: value for name, value in vars(result).items() if name not in ("image", "own_maps")}
+    numbers = {name: value for name, value in vars(result).items() if name not in ("image", "own_maps", "error_map")}
     return numbers | {"parameters": parameters}
 
 
 def _summary(scan: Scan, slices: list[dict[str, Any]], output: Path) -> str:
     filled = [record for record in slices if record["sampled"]] or slices
-    sampled, noise = (np.median([record[name] for record in filled]) for name in ("sampled", "noise_std"))
+    names = ("sampled", "noise_std", "predicted_psnr")
+    sampled, noise, psnr = (np.median([record[name] for record in filled]) for name in names)
     sizes = " × ".join(map(str, [*scan.stack.values(), *scan.framing.shape]))
     orientation = ", left and right unknown" if scan.affines is None else ""
-    return f"{scan.path}: {scan.layout}, {sampled:.0%} sampled, noise {noise:.3g} -> {output}: {sizes}{orientation}"
+    found = f"{scan.layout}, {sampled:.0%} sampled, noise {noise:.3g}, predicted PSNR {psnr:.1f} dB"
+    return f"{scan.path}: {found} -> {output}: {sizes}{orientation}"

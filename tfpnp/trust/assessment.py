@@ -13,6 +13,7 @@ from tfpnp.trust.misfit import SIGNS, measure_misfit
 from tfpnp.trust.residual import Residual
 from tfpnp.trust.state_evolution import expected_error
 
+HIGHEST_PSNR = 120.0  # That of an empty image.
 TINY = 1e-20
 
 
@@ -48,8 +49,9 @@ def assess(problem: Problem, image: Tensor) -> Assessment:
 
 
 def psnr_of(squared_error: Tensor, peak: Tensor) -> Tensor:
-    """In dB, and at most 120, which an empty image gets."""
-    return -10 * torch.log10(squared_error / (peak.square() + TINY) + 1e-12)
+    """In dB."""
+    psnr = 10 * torch.log10(peak.square() / squared_error)
+    return torch.where(peak > 0, psnr.clamp_max(HIGHEST_PSNR), HIGHEST_PSNR)
 
 
 @lru_cache(maxsize=8)

@@ -14,6 +14,7 @@ from tfpnp.trust.residual import Residual, grid
 WINDOW = 9  # The side of a sample's neighbourhood.
 SHIFT = 2  # Pixels along a line. Shifts from a quarter of this to one and a half times it show.
 SIGNIFICANT = 4.0  # Standard errors.
+MISSING = 0.3  # A line must be weaker than the image's by this share, since a solver may overshoot a little.
 LOOSE_FIT = 0.25  # The departure that a solver's shrinking of a line excuses, as a share of it.
 FITTING_STEPS = 2
 MEAN_OVER_MEDIAN = 2.2  # Of the square of real Gaussian noise. It is less for complex noise, and for sums over coils.
@@ -88,13 +89,15 @@ def _of_rows(weight: Tensor, departure: Tensor) -> Tensor:
     length = weight.shape[2]
     ramp = torch.sin((torch.arange(length, device=weight.device) - length // 2) * (2 * math.pi * SHIFT / length))
     terms = torch.stack([departure.imag, departure.imag * ramp, departure.real])
-    information = torch.stack([weight, weight * ramp**2, weight]).sum(3)
+    information = torch.stack([weight, weight * ramp**2, weight]).sum(3) + TINY
     scores = terms.sum(3)
     beyond_chance = scores**2 > SIGNIFICANT**2 * terms.square().sum(3)
-    evidence = beyond_chance * scores**2 / (information + TINY)
+    factors = beyond_chance * scores / information
+    squares = factors.square() * information / information.sum(2, keepdim=True)
+    gain = factors[2]
     # Lines stronger than the image's show a solver that smooths or stopped short, which blurs the other signs too.
-    evidence[2] *= torch.where(scores[2] > 0, -(LOOSE_FIT**2), 1)
-    return (evidence.sum(2) / (information.sum(2) + TINY)).sum(0).clamp_min(0).sqrt()
+    counted = (gain < -MISSING).float() - LOOSE_FIT**2 * (gain > 0)
+    return (squares[0] + squares[1] + counted * squares[2]).sum(1).clamp_min(0).sqrt()
 
 
 def _unexplained_share(problem: Problem, residual: Residual) -> Tensor:

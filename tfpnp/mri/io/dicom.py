@@ -75,14 +75,14 @@ def _series(volume: Volume) -> "Dataset":
         setattr(series, keyword, "")
     series.SpecificCharacterSet = "ISO_IR 192"
     series.Modality = "MR"
-    series.ImageType = ["DERIVED", "SECONDARY", "OTHER", "P" if volume.is_phase else "M"]
-    series.SeriesDescription = f"TFPnP {'phase' if volume.is_phase else 'magnitude'}, research only"
+    series.ImageType = ["DERIVED", "SECONDARY", "OTHER", "P" if volume.quantity == "phase" else "M"]
+    series.SeriesDescription = f"TFPnP {volume.quantity}, research only"
     series.DerivationDescription = f"Plug-and-play reconstruction from raw data by TFPnP. {NOTICE}."
     series.SoftwareVersions = f"TFPnP {volume.record['version']}"
-    # The magnitude and the phase are two series of one study.
+    # The magnitude, the phase and the error are series of one study.
     series.StudyInstanceUID = uid.generate_uid(entropy_srcs=[volume.record["fingerprint"], "study"])
     series.SeriesInstanceUID = uid.generate_uid(None)
-    series.SeriesNumber = 2 if volume.is_phase else 1
+    series.SeriesNumber = {"magnitude": 1, "phase": 2, "error": 3}[volume.quantity]
     series.SeriesDate, series.SeriesTime = datetime.now().strftime("%Y%m%d %H%M%S").split()
     if scan.affines is None:
         series.SOPClassUID = uid.SecondaryCaptureImageStorage

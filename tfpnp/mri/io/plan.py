@@ -52,10 +52,10 @@ def plan_folder(source: Path, output: Path, suffix: str, extras: list[str]) -> P
 
 
 def with_extras(image: Path, extras: list[str]) -> dict[str, Path]:
-    """The paths of the `image`, and of its `phase` and its `maps` if they are among the extras."""
+    """The paths of the `image`, and of its `phase`, `error` and `maps` if they are among the extras."""
     suffix = suffix_of(image)
     stem = image.name[: -len(suffix)]
-    suffixes = {"phase": suffix, "maps": ".cfl" if suffix == ".cfl" else ".npy"}
+    suffixes = {"phase": suffix, "error": suffix, "maps": ".cfl" if suffix == ".cfl" else ".npy"}
     return {"image": image} | {name: image.with_name(f"{stem}_{name}{suffixes[name]}") for name in extras}
 
 

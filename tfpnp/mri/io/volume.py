@@ -15,9 +15,9 @@ from tfpnp.mri.io.scan import Scan
 class Volume:
     scan: Scan  # Gives the images' shape and geometry.
     stack: dict[str, int]  # The scan's, followed by `map` and `coil` for coil maps.
-    image: Callable[[int], np.ndarray]  # (height, width) by flat index: complex, or in radians if `is_phase`.
+    image: Callable[[int], np.ndarray]  # (height, width) by flat index: complex for `magnitude`, else real.
     record: dict[str, Any]
-    is_phase: bool = False
+    quantity: str = "magnitude"  # Or `phase`, in radians, or `error`.
     names_patient: bool = False  # Whether a DICOM series gets the patient's details.
 
     def __len__(self) -> int:
@@ -29,11 +29,11 @@ class Volume:
 
     def real(self, index: int) -> np.ndarray:
         """For formats that hold no complex values."""
-        return self.image(index) if self.is_phase else np.abs(self.image(index))
+        return np.abs(self.image(index)) if self.quantity == "magnitude" else self.image(index)
 
     def limits(self) -> tuple[float, float]:
         """The real values that become black and white."""
-        if self.is_phase:
+        if self.quantity == "phase":
             return -math.pi, math.pi
         return 0.0, max(float(self.real(index).max()) for index in range(len(self)))
 

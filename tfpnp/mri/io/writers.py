@@ -27,7 +27,8 @@ def _hdf5(volume: Volume, path: Path) -> None:
     # HDF5 crashes the process if the disk fills while it writes, so it writes to memory.
     content, stack = io.BytesIO(), tuple(volume.stack.values())
     with h5py.File(content, "w") as file:
-        images = file.create_dataset("phase" if volume.is_phase else "reconstruction", (*stack, *volume.shape), "f4")
+        name = "reconstruction" if volume.quantity == "magnitude" else volume.quantity
+        images = file.create_dataset(name, (*stack, *volume.shape), "f4")
         for index, position in enumerate(np.ndindex(stack)):
             images[position] = volume.real(index)
         file["tfpnp"] = json.dumps(volume.record)
@@ -90,7 +91,7 @@ def _cfl(volume: Volume, path: Path) -> None:
 
 def _npy(volume: Volume, path: Path) -> None:
     stack = tuple(size for name, size in volume.stack.items() if size > 1 or name in ("map", "coil"))
-    dtype = "<f4" if volume.is_phase else "<c8"
+    dtype = "<c8" if volume.quantity == "magnitude" else "<f4"
     with path.open("wb") as file:
         header = {"descr": dtype, "fortran_order": False, "shape": stack + volume.shape}
         np.lib.format.write_array_header_1_0(file, header)
