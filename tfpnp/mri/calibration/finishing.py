@@ -19,7 +19,7 @@ from tfpnp.transforms.fourier import fft, ifft
 WINDOW = 9
 SIGNIFICANT = 3.0  # Deviations by which the energy in a window must pass that of noise to count as signal.
 HARMLESS_RATIO = 20.0  # Of the energy that the solver filled in to that of the measured noise.
-UNDERSTATED = 2.0  # The noise level is taken for up to this much more than told, if the typical residual says so.
+UNDERSTATED = 2.0  # Where the typical residual is over this many times the level told, half its power counts as signal.
 AIR = 2.0  # Times the noise level.
 
 
@@ -67,7 +67,8 @@ def _with_samples_put_back(problem: Problem, mask: Tensor, coil_images: Tensor) 
         sampled = mask.expand_as(residual[:, :1])
         unexplained = power(residual)
         typical = unexplained.masked_fill(sampled == 0, torch.nan).flatten(1).nanmedian(1).values / math.log(4)
-        variance = typical.nan_to_num().view_as(told).clamp(told, UNDERSTATED**2 * told)
+        typical = typical.nan_to_num().view_as(told)
+        variance = typical.minimum((UNDERSTATED**2 * told).maximum(typical / 2))
         count = _local_sum(sampled)
         by_chance = 2 * variance * (count + SIGNIFICANT * count.sqrt())
         signal = (1 - by_chance / (_local_sum(unexplained) + 1e-20)).clamp_min(0)
