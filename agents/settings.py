@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
 
-from tfpnp.data.settings import DataSettings
+from tfpnp.data.settings import DataSettings, Reward
 from tfpnp.errors import require
 from tfpnp.training.settings import RunSettings
 from tfpnp.tuning.rules import Rules
@@ -122,6 +122,8 @@ class PolicyTraining(RunSettings):
     """Steps in an epoch, which ends with validation and a checkpoint."""
     modality: str = "mri"
     """What is measured: a name, or `module:Class`."""
+    reward: Reward = Reward.psnr
+    """What is maximised: `psnr`, or `held_out`, which needs no true images."""
     solver: str = "admm"
     """A name, or `module:Class`."""
     denoiser: str | None = None

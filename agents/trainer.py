@@ -57,7 +57,7 @@ def make_trainer(
     """
     chosen = solver or settings.solver
     needs = (solver or solver_class(settings.solver)).needs_conditions
-    modality = make_modality(modality or settings.modality, settings.data).suited_to(needs)
+    modality = make_modality(modality or settings.modality, settings.data).suited_to(needs).scored_by(settings.reward)
     data, validation = training_sets(modality=modality)
     resumed = Policy.load(folder) if (folder / checkpoints.FILE_NAME).exists() else None
     if resumed:

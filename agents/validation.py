@@ -33,7 +33,8 @@ class Validation:
         scores = score_cases(Method("learned", solver, always(policy)), self.cases, self.device)
         means = _means(scores)
         for metric, mean in means.items():
-            writer.add_scalar(f"validation/{metric}", mean, step)
+            if np.isfinite(mean):  # There is no SSIM without a true image.
+                writer.add_scalar(f"validation/{metric}", mean, step)
         self._baselines = self._baselines or self._run_baselines(solver)
         writer.add_scalars("validation/psnr", self._baselines, step)
         writer.add_figure("validation/schedules", schedule_figure({"learned": scores}), step, close=False)

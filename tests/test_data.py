@@ -200,6 +200,8 @@ def test_folding_adds_tissue_at_one_edge_only(rng):
 def test_a_wrong_noise_level_spans_its_range_but_is_mostly_near(small_data, rng):
     data, _ = training_sets(replace(small_data, noise_error=30))
     example = next(data.cases(1)).example
-    told = [data.modality.mistold(example, rng).problem.noise_std / example.problem.noise_std for _ in range(400)]
+    told = [
+        data.modality.mistold(example, rng).simulate().problem.noise_std / example.problem.noise_std for _ in range(400)
+    ]
     errors = np.abs(np.log(torch.cat(told).numpy())) / np.log(30)
     assert (np.median(errors), errors.max()) == pytest.approx((0.25, 1), abs=0.06)

@@ -13,6 +13,8 @@ def _from_version_1(kind: str, description: dict[str, Any], tensors: dict[str, T
     """
     if kind == "checkpoint":
         description["settings"]["modality"] = "mri"
+        if "agent" in description["settings"]:
+            description["settings"]["reward"] = "psnr"
         description["settings"]["data"]["conditions"] = {}
         agent = description["settings"].get("agent", {})
         if agent.get("gradient") == "model_based":

@@ -9,7 +9,7 @@ from tfpnp.agents.settings import PolicyTraining
 from tfpnp.commands.arguments import command
 from tfpnp.commands.jobs import launch
 from tfpnp.commands.resuming import resume_command
-from tfpnp.data.settings import DataSettings
+from tfpnp.data.settings import DataSettings, Reward
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,8 @@ def _evaluation_of(settings: PolicyTraining, folder: Path) -> dict[str, Any]:
     overrides: dict[str, Any] = {"policy": folder, "modality": settings.modality, "solver": settings.solver}
     if settings.denoiser and not settings.agent.denoiser_learning_rate:
         overrides["denoiser"] = settings.denoiser
+    if settings.reward is Reward.held_out:
+        overrides["reward"] = settings.reward
     left_out = {"crop", "noise_error", "outline_share"}  # They act in training only.
     if settings.data.val_path:
         left_out.add("path")  # Nothing of it was held out for testing.

@@ -15,10 +15,11 @@ from tfpnp.data.conditions import Conditions, Mix
 from tfpnp.data.examples import Examples, Recipe
 from tfpnp.data.files import hold_out, subjects_of
 from tfpnp.data.folders import find_files
+from tfpnp.data.held_out import HeldOutRecipe
 from tfpnp.data.items import Item
 from tfpnp.data.modality import Modality, make_modality
-from tfpnp.data.settings import DataSettings
-from tfpnp.errors import require
+from tfpnp.data.settings import DataSettings, Reward
+from tfpnp.errors import InputError, require
 from tfpnp.hardware import is_accelerator
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,12 @@ class Dataset:
 
     items: Sequence[Item]
     modality: Modality
+
+    def __post_init__(self) -> None:
+        lacking = next((item for item in self.items if not item.has_reference), None)
+        if lacking and self.modality.reward is Reward.psnr:
+            advice = "so there is no truth to train or score against; give reward=held_out to do without"
+            raise InputError(f"{lacking.volume} is undersampled and has no target, {advice}")
 
     @property
     def fingerprints(self) -> set[str]:
@@ -80,7 +87,12 @@ class Dataset:
         while True:
             item = self.items[int(rng.integers(len(self.items)))]
             if recipe := self.modality.draw(item, self.mix.random(rng), rng, training=training):
-                return recipe
+                return self._scored(recipe, rng)
+
+    def _scored(self, recipe: Recipe, rng: Generator) -> Recipe:
+        if self.modality.reward is Reward.psnr:
+            return recipe
+        return HeldOutRecipe(recipe, torch.tensor([rng.integers(2**24)]))
 
     def cases(self, count: int, seed: int = VALIDATION_SEED) -> Iterator[Case]:
         """A fixed set of problems that takes each slice equally often, made one at a time. Empty slices are skipped."""
@@ -116,6 +128,7 @@ class Dataset:
             for item in units[order[number]]:
                 own_rng = np.random.default_rng([seed, number])
                 if example := self.modality.example(item, spread[number], own_rng, training=False):
+                    example = self._scored(example, own_rng).simulate()
                     conditions = self.modality.reported(item, spread[number])
                     yield Case(f"{item.case_name} #{number}", number, item, self.modality, conditions, example)
                     found = True

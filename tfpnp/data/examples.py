@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -17,9 +18,15 @@ from tfpnp.transforms.algebra import root_sum_of_squares
 class Readout(ABC):
     """How a solver's image becomes the picture that is scored. Its tensors, if any, have the sample axis first."""
 
+    has_reference: ClassVar[bool] = True
+
     @abstractmethod
     def read(self, problem: Problem, image: Tensor) -> Tensor:
         """Real (batch, height, width) in the problem's units, differentiable in the image."""
+
+    def show(self, problem: Problem, image: Tensor) -> Tensor:
+        """The same for people to look at."""
+        return self.read(problem, image)
 
 
 class Magnitude(Readout):
@@ -71,6 +78,11 @@ class Examples(Recipe):
 
     def read_out(self, image: Tensor) -> Tensor:
         return self.readout.read(self.problem, image)
+
+    def shown(self, image: Tensor) -> Tensor:
+        """(batch, height, width) as a share of the peak, for figures."""
+        picture = self.readout.show(self.problem, image)
+        return picture / self.peak.view(-1, 1, 1) if self.readout.has_reference else picture
 
     def psnr(self, image: Tensor) -> Tensor:
         return psnr(self.read_out(image), self.truth, self.peak)

@@ -25,6 +25,11 @@ class Item:
     is_measured: ClassVar[bool] = False
 
     @property
+    def has_reference(self) -> bool:
+        """Whether its true image is known."""
+        return True
+
+    @property
     def case_name(self) -> str:
         return self.volume if self.is_measured else self.name
 

@@ -21,7 +21,7 @@ from tfpnp.data.files import image_items
 from tfpnp.data.images import IMAGE_SUFFIXES
 from tfpnp.data.items import ImageItem, Item
 from tfpnp.data.recipes import LinearRecipe, TrainingRecipe, one_number
-from tfpnp.data.settings import DataSettings
+from tfpnp.data.settings import DataSettings, Reward
 from tfpnp.errors import require
 from tfpnp.physics.adapters import as_operator
 from tfpnp.physics.checks import check_operator
@@ -52,6 +52,7 @@ class Modality:
         domain: The values that its images can take.
         suffixes: Of the files that `load` reads.
         settings: The run's `data`.
+        reward: The run's `reward`.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Modality:
     domain: str = Domain.positive
     suffixes: ClassVar[tuple[str, ...]] = IMAGE_SUFFIXES
     settings = DataSettings()
+    reward = Reward.psnr
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -147,7 +149,7 @@ class Modality:
 
     def picture(self, example: Examples) -> tuple[str, Tensor]:
         """A title and a (height, width) picture in [0, 1] of what was measured, for figures."""
-        return "first estimate", example.read_out(example.problem.zero_filled)[0] / example.peak
+        return "first estimate", example.shown(example.problem.zero_filled)[0]
 
     def check(self, items: Sequence[Item]) -> None:
         """Raise InputError now if problems cannot be made of these items."""
@@ -161,6 +163,11 @@ class Modality:
     def with_settings(self, settings: DataSettings) -> Self:
         modality = copy.copy(self)
         modality.settings = settings
+        return modality
+
+    def scored_by(self, reward: str) -> Self:
+        modality = copy.copy(self)
+        modality.reward = Reward(reward)
         return modality
 
     def under(self, conditions: Mapping[str, Any]) -> Self:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 from tfpnp.errors import require
@@ -11,6 +12,15 @@ _MRI_KEYS = (
     *("rough_share", "calibrated_share", "partial_fourier_share", "transposed_share"),
     *("filtered_share", "correlated_share", "folded_share"),
 )
+
+
+class Reward(StrEnum):
+    """What an image is scored by."""
+
+    psnr = "psnr"
+    """Against the true image."""
+    held_out = "held_out"
+    """By how well it predicts measurements that the solver was not given. This needs no true image."""
 
 
 @dataclass

@@ -9,6 +9,7 @@ import torch
 
 from tfpnp import ranks
 from tfpnp.data.dataset import Dataset, evaluation_sets
+from tfpnp.data.settings import Reward
 from tfpnp.errors import require
 from tfpnp.evaluation.baselines import BASELINES, Baselines, LeftOutError
 from tfpnp.evaluation.contenders import Setup, choose_contenders
@@ -36,13 +37,17 @@ def evaluate(settings: Evaluation, folder: str | Path) -> list[Results]:
     _check_names(settings.baselines)
     device = choose_device(settings.device)
     modality, setups = choose_contenders(settings)
-    experiments = list(experiments_of(settings.sweep, modality))
     seen = {fingerprint for setup in setups for c in setup.contenders for fingerprint in c.controller.seen}
-    test, validation = evaluation_sets(seen=seen, modality=modality)
+    test, validation = evaluation_sets(seen=seen, modality=modality.scored_by(Reward.held_out))  # Any file will do.
+    has_reference = any(item.has_reference for item in test.items)
+    modality = modality.scored_by(settings.reward or (Reward.psnr if has_reference else Reward.held_out))
+    experiments = list(experiments_of(settings.sweep, modality))
 
     testers = []
     for experiment in experiments:
-        results = Results(title=experiment.title, snr=experiment.snr, notes=list(_notes(setups, test)))
+        results = Results(
+            title=experiment.title, snr=experiment.snr, notes=list(_notes(setups, test)), reward=modality.reward
+        )
         testers.append(Tester(results, Dataset(test.items, experiment.modality), settings, device, folder))
         _compare(testers[-1], setups, Dataset(validation.items, experiment.modality), device)
         if ranks.is_first():

@@ -38,6 +38,8 @@ def comparison_figure(picture: Picture) -> Figure:
     Insets enlarge the place where the last method's error is greatest.
     """
     truth = picture.truth
+    if truth is None:
+        return _images_figure(picture)
     images = [np.asarray(score.image) for score in picture.scores]
     height = float(np.clip(truth.shape[0] / truth.shape[1], 0.6, 1.6))
     figure = Figure((2.4 * (len(images) + 1) + 0.9, 4.8 * height + 0.7), layout="constrained")
@@ -53,6 +55,17 @@ def comparison_figure(picture: Picture) -> Figure:
         errors = axis.imshow(np.abs(image - truth), cmap="magma", vmin=0, vmax=ERROR_RANGE)
     figure.colorbar(errors, ax=axes[1, -1], label="error / peak", shrink=0.9)
     for axis in axes.flat:
+        axis.set_axis_off()
+    return figure
+
+
+def _images_figure(picture: Picture) -> Figure:
+    """What was measured and each method's image, where there is no truth."""
+    panels = [picture.measured, *((f"{s.method}\n{s.psnr:.2f} dB held out", s.image) for s in picture.scores)]
+    figure = Figure((2.4 * len(panels), 3.1), layout="constrained")
+    for axis, (title, image) in zip(figure.subplots(1, len(panels)), panels, strict=True):
+        axis.imshow(image, cmap="gray", vmin=0, vmax=1)
+        axis.set_title(title, fontsize=9, parse_math=False)
         axis.set_axis_off()
     return figure
 
@@ -75,7 +88,7 @@ def convergence_figure(results: Results) -> Figure:
         finals.append(psnr[-1])
     if finals:
         axes[0].set_ylim(min(min(finals) - 0.5, max(finals) - SHOWN_RANGE), max(finals) + 0.5)
-    axes[0].set(xlabel="denoiser calls", ylabel="PSNR (dB)")
+    axes[0].set(xlabel="denoiser calls", ylabel=f"{results.measure} (dB)")
     axes[1].set(xlabel="iterations")
     _legend(figure, colours)
     return figure
@@ -90,7 +103,7 @@ def snr_figure(experiments: Sequence[Results]) -> Figure:
     for axis, column in zip(figure.subplots(1, 2), ("psnr", "ssim"), strict=True):
         for method in shared:
             axis.plot(snrs, [results.mean(method, column) for results in experiments], "o-", color=colours[method.name])
-        axis.set(xlabel="measurement SNR (dB)", ylabel=column.upper())
+        axis.set(xlabel="measurement SNR (dB)", ylabel=experiments[0].measure if column == "psnr" else "SSIM")
         axis.grid(alpha=0.3)
     _legend(figure, {method.name: colours[method.name] for method in shared})
     return figure

@@ -12,10 +12,14 @@ import numpy as np
 from tfpnp import storage
 from tfpnp.data.conditions import Conditions
 from tfpnp.data.dataset import Case
+from tfpnp.data.settings import Reward
 from tfpnp.diagnostics import DenoiserDiagnosis, RunDiagnosis
 from tfpnp.evaluation.metrics import decibels
 from tfpnp.evaluation.scoring import Errors, Method, Score, scaled_truth
 from tfpnp.evaluation.text import printable
+
+_HELD_OUT_NAMES = {"psnr": "held_out_score", "nmse": "held_out_nmse"}
+_OF_IMAGES = ("ssim", "object_psnr")
 
 
 @dataclass(frozen=True)
@@ -65,14 +69,15 @@ class Picture:
 
     role: str
     slice: Slice
-    truth: np.ndarray
+    truth: np.ndarray | None
     measured: tuple[str, np.ndarray]
     scores: Sequence[Score]
 
     @classmethod
     def of(cls, case: Case, scores: Sequence[Score], role: str = "") -> "Picture":
         title, measured = case.modality.picture(case.example)
-        return cls(role, Slice.of(case), scaled_truth(case.example)[0], (title, measured.cpu().numpy()), scores)
+        truth = scaled_truth(case.example)[0] if case.example.readout.has_reference else None
+        return cls(role, Slice.of(case), truth, (title, measured.cpu().numpy()), scores)
 
 
 @dataclass
@@ -82,6 +87,7 @@ class Results:
     Attributes:
         methods: The baselines, then the policies.
         title: The conditions that a sweep fixed, but for the SNR.
+        reward: With `held_out`, the held-out score takes the place of every PSNR.
         scores: By method, in the order of `slices`, and without their images.
         pictures: Of the worst cases and a typical one.
     """
@@ -89,6 +95,7 @@ class Results:
     methods: list[Method] = field(default_factory=list)
     title: str = ""
     snr: float | None = None
+    reward: Reward = Reward.psnr
     notes: list[str] = field(default_factory=list)
     slices: list[Slice] = field(default_factory=list)
     scores: dict[str, list[Score]] = field(default_factory=dict)
@@ -99,6 +106,15 @@ class Results:
     @property
     def name(self) -> str:
         return ", ".join(filter(None, [self.title, "" if self.snr is None else f"SNR {self.snr:g} dB"]))
+
+    @property
+    def has_reference(self) -> bool:
+        return self.reward is Reward.psnr
+
+    @property
+    def measure(self) -> str:
+        """The name of what methods are ranked by."""
+        return "PSNR" if self.has_reference else "held-out score"
 
     @property
     def policies(self) -> list[Method]:
@@ -154,6 +170,8 @@ class Results:
 
 def write_csv(experiments: list[Results], path: Path) -> None:
     rows = [_columns(row) for results in experiments for method in results.methods for row in results.rows(method)]
+    if not experiments[0].has_reference:
+        rows = [{_HELD_OUT_NAMES.get(name, name): row[name] for name in row if name not in _OF_IMAGES} for row in rows]
     with storage.atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(dict.fromkeys(column for row in rows for column in row)))
         writer.writeheader()

@@ -60,7 +60,7 @@ class Score:
         curve: PSNR after 0, 1, … steps, each of `iterations_per_step` and `calls_per_step` denoiser calls.
         parameters: The values chosen, (iterations, size).
         defaults: What each of the solver's parameters would have been.
-        image: As it is scored, as a share of the peak.
+        image: As it is shown, as a share of the peak.
     """
 
     method: str
@@ -133,11 +133,14 @@ def _score_batch(method: Method, controller: Controller, batch: Examples) -> lis
     solution = solve(method.solver, batch.problem, controller, watch=watch)
     seconds = clock() - began - scoring
     magnitude = batch.read_out(solution.image)
-    curves, similarity = torch.stack(curve, 1).cpu().numpy(), ssim(magnitude, batch.truth, batch.peak).tolist()
+    curves = torch.stack(curve, 1).cpu().numpy()
+    has_reference = batch.readout.has_reference
+    similarity = ssim(magnitude, batch.truth, batch.peak).tolist() if has_reference else [math.nan] * len(batch)
     iterations, stride = solution.iterations.tolist(), controller.iterations_per_step
     final = psnr(magnitude, batch.truth, batch.peak).tolist()
     calls = method.solver.denoiser_calls * solution.image.shape[1]
     images, truths = (magnitude / batch.peak.view(-1, 1, 1)).cpu().numpy(), scaled_truth(batch)
+    shown = images if has_reference else batch.shown(solution.image).cpu().numpy()
     defaults = {p: p.default_for(batch.problem)[:, 0].tolist() for p in method.solver.parameters}
     return [
         Score(
@@ -154,7 +157,7 @@ def _score_batch(method: Method, controller: Controller, batch: Examples) -> lis
             calls_per_step=stride * calls,
             parameters={name: values[i, :count].cpu().numpy() for name, values in solution.parameters.items()},
             defaults={parameter: values[i] for parameter, values in defaults.items()},
-            image=images[i],
+            image=shown[i],
         )
         for i, count in enumerate(iterations)
     ]

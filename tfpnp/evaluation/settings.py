@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tfpnp.data.settings import DataSettings
+from tfpnp.data.settings import DataSettings, Reward
 from tfpnp.errors import require
 
 DEFAULT_BASELINES = (
@@ -39,6 +39,8 @@ class Evaluation:
     """A name, a file, `module:name` or a `Denoiser`; by default the policy's."""
     policy: Any = None
     """A file, a run or sweep folder, `shipped` (the default), `module:name`, a `Controller`, or a list of these."""
+    reward: Reward | None = None
+    """`psnr` or `held_out`; by default `held_out` only if no test scan has a true image."""
     baselines: list[str] = field(default_factory=lambda: list(DEFAULT_BASELINES))
     """Names of baselines for `solver`, or SOLVER:NAME for another solver."""
     cases: int | None = None

@@ -16,6 +16,11 @@ BUDGETS = {"at its best": False, "at equal calls": True}
 WORST_LISTED = 3
 BANDS = 3
 MOST_GROUPS = 8
+HELD_OUT_NOTE = (
+    "No true image is used. The held-out score is −10 log10 of the mean squared error with which a method predicts "
+    "measurements that it was not given, and NMSE is of those too. Their noise is part of it, so gains are smaller "
+    "than in PSNR."
+)
 
 
 def main_tables(results: Results) -> list[Table]:
@@ -35,7 +40,7 @@ def headline(results: Results) -> Table:
                 calls = f"{_mean(gain.ahead, 'denoiser_calls'):.1f} / {_mean(gain.behind, 'denoiser_calls'):.1f}"
                 names = {"policy": policy.name, "baseline": f"{gain.baseline.name} {budget}"}
                 rows.append(names | _gain_cells(gain) | {"calls of each": calls})
-    return Table("PSNR gain (dB) over the strongest baseline that does not see the truth", rows, labels=2)
+    return Table(f"{results.measure} gain (dB) over the strongest baseline that does not see the truth", rows, labels=2)
 
 
 def seeds(results: Results) -> Table:
@@ -47,7 +52,7 @@ def seeds(results: Results) -> Table:
         if len(policies) < 2:
             continue
         row = {"configuration": configuration, "seeds": str(len(policies))}
-        row["PSNR"] = spread([results.mean(policy, "psnr") for policy in policies], ".2f")
+        row[results.measure] = spread([results.mean(policy, "psnr") for policy in policies], ".2f")
         row["calls"] = spread([results.mean(policy, "denoiser_calls") for policy in policies], ".1f")
         for budget, equal_calls in BUDGETS.items():
             found = [gain for policy in policies if (gain := strongest(results, policy, equal_calls=equal_calls))]
@@ -64,7 +69,7 @@ def quality(results: Results) -> Table:
         rows.append(
             {
                 "method": _marked(method),
-                "PSNR": f"{np.mean(psnr):.2f}",
+                results.measure: f"{np.mean(psnr):.2f}",
                 "median": f"{np.median(psnr):.2f}",
                 "worst": f"{min(psnr):.2f}",
                 "in object": f"{_mean(cases, 'object_psnr'):.2f}",
@@ -74,7 +79,7 @@ def quality(results: Results) -> Table:
                 "seconds": f"{_mean(cases, 'seconds'):.3f}",
             }
         )
-    return Table("Quality and cost", rows)
+    return Table("Quality and cost", _measurable(results, rows))
 
 
 def gains(results: Results) -> Table:
@@ -83,7 +88,7 @@ def gains(results: Results) -> Table:
         if method is not leader:
             gain = gain_over(results, leader, method)
             rows.append({"over": _marked(method), **_gain_cells(gain), "SSIM gain": _interval(gain, "ssim", 4)})
-    return Table(f"PSNR gain (dB) of {leader.name} over each other method", rows)
+    return Table(f"{results.measure} gain (dB) of {leader.name} over each other method", _measurable(results, rows))
 
 
 def by_condition(results: Results) -> Table:
@@ -97,7 +102,7 @@ def by_condition(results: Results) -> Table:
             values = gain.values()[members]
             row |= {"gain": f"{values.mean():+.2f}", "wins": _wins(values), "worst": f"{values.min():+.2f}"}
         rows.append(row)
-    return Table(f"PSNR (dB) by condition{_versus(results, gain)}", rows)
+    return Table(f"{results.measure} (dB) by condition{_versus(results, gain)}", rows)
 
 
 def worst_cases(results: Results) -> Table:
@@ -108,7 +113,7 @@ def worst_cases(results: Results) -> Table:
     for position in np.argsort(gain.values())[:WORST_LISTED]:
         row = gain.ahead[position]
         names = {"case": row.case, "conditions": printable(describe(row.conditions))}
-        rows.append(names | {"PSNR": f"{row.psnr:.2f}", "gain": f"{gain.values()[position]:+.2f}"})
+        rows.append(names | {results.measure: f"{row.psnr:.2f}", "gain": f"{gain.values()[position]:+.2f}"})
     return Table(f"The worst cases{_versus(results, gain)}", rows, labels=2)
 
 
@@ -117,7 +122,7 @@ def key_figures(results: Results) -> list[dict[str, str | float]]:
     lines = []
     for method in results.policies or [results.leader]:
         line: dict[str, str | float] = {"experiment": results.name, "method": method.name}
-        line |= {"PSNR": results.mean(method, "psnr"), "calls": results.mean(method, "denoiser_calls")}
+        line |= {results.measure: results.mean(method, "psnr"), "calls": results.mean(method, "denoiser_calls")}
         for budget, equal_calls in BUDGETS.items():
             if results.policies and (gain := strongest(results, method, equal_calls=equal_calls)):
                 line[f"gain {budget}"] = float(gain.values().mean())
@@ -129,12 +134,20 @@ def notes(results: Results) -> list[str]:
     subjects = len({one.subject for one in results.slices})
     intervals = "with 95 % intervals clustered by subject" if subjects > 1 else "one subject gives no interval"
     found = [f"Cases: {len(results.cases())}. Subjects: {subjects}. Gains are paired; {intervals}.", *results.notes]
+    if not results.has_reference:
+        found.append(HELD_OUT_NOTE)
     if any(method.sees_truth for method in results.methods):
-        found.append("* Sees the true image, so it cannot be used on a scan.")
+        found.append("* Sees the answer, so it cannot be used on a scan.")
     for name, scores in results.scores.items():
         if count := sum(score.diverged for score in scores):
             found.append(f"{name} diverged on {count} of {len(scores)} slices, which are scored as they started.")
     return found
+
+
+def _measurable(results: Results, rows: list[dict[str, str]]) -> list[dict[str, str]]:
+    """Without the columns that compare with a true image, if there is none."""
+    left_out = () if results.has_reference else ("in object", "SSIM", "SSIM gain")
+    return [{heading: cell for heading, cell in row.items() if heading not in left_out} for row in rows]
 
 
 def _groups(rows: Sequence[Row]) -> Iterator[tuple[str, np.ndarray]]:

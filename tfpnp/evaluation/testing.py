@@ -95,7 +95,9 @@ class Tester:
 
     def _save_arrays(self, case: Case, scores: Sequence[Score]) -> None:
         folder = self.folder / "arrays" / _file_name(self.results.name)
-        images = {"truth": scaled_truth(case.example)[0]} | {score.method: score.image for score in scores}
+        images = {score.method: score.image for score in scores}
+        if self.results.has_reference:
+            images["truth"] = scaled_truth(case.example)[0]
         for name, image in images.items():
             with storage.atomic(folder / _file_name(name) / f"{case.number}_{_file_name(case.item.name)}.npy") as path:
                 np.save(path, np.asarray(image))

@@ -24,6 +24,7 @@ from tfpnp.mri.calibration.measured import Measured
 from tfpnp.mri.calibration.pipeline import calibrate
 from tfpnp.mri.framing import Framing
 from tfpnp.mri.imperfections import correlate, folded_part, kspace_window
+from tfpnp.mri.io.containers import is_twix
 from tfpnp.mri.io.formats import SCAN_SUFFIXES, holds_kspace
 from tfpnp.mri.masks import MASKS
 from tfpnp.mri.raw import RawItem, RawVolume
@@ -131,6 +132,8 @@ class Mri(Modality):
         return replace(examples, problem=problem)
 
     def load(self, file: Path, name: str, subject: str) -> Sequence[Item]:
+        if file.suffix.lower() == ".dat" and not is_twix(file):
+            return []  # Many programs use that suffix.
         if not holds_kspace(file):
             return super().load(file, name, subject)
         volume, content = RawVolume(file), fingerprint(file)

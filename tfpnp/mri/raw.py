@@ -31,7 +31,7 @@ FULLY_SAMPLED = 0.7  # The least share of its bounding box that a full scan fill
 
 
 class RawVolume:
-    """A scan that has a true image: its stored target, or the root-sum-of-squares of its fully sampled coils."""
+    """A scan. Its true image, if any, is its stored target or the root-sum-of-squares of its fully sampled coils."""
 
     def __init__(self, path: Path) -> None:
         self.scan = open_scan(path)
@@ -41,8 +41,6 @@ class RawVolume:
         require(mask is not None, f"{path} holds only zeros")
         assert mask is not None
         self.undersampled = not _is_full(mask)
-        advice = "so there is no truth to train or score against; tfpnp-reconstruct can still reconstruct it"
-        require(self.scan.target or not self.undersampled, f"{path} is undersampled and has no target, {advice}")
 
     def read(self, index: int) -> tuple[Measured, float]:
         part = self.scan.read(index)
@@ -76,6 +74,10 @@ class RawItem(Item):
 
     is_measured = True
 
+    @property
+    def has_reference(self) -> bool:
+        return bool(self.source.scan.target) or not self.source.undersampled
+
     def actual(self, conditions: Conditions) -> Conditions:
         conditions = {**conditions, "coils": self.source.scan.coils, "noise": 0.0}
         if not self.source.undersampled:
@@ -97,6 +99,8 @@ class RawItem(Item):
                 mask = measured.mask & _draw(conditions, measured.kspace, rng)[0, 0].bool()
                 measured = replace(measured, kspace=measured.kspace * mask, mask=mask)
             (calibrated,) = calibrate(_with_noise(measured, settings.snr, rng), real=conditions["real"], cache=True)
+        if not self.has_reference:
+            return Examples(calibrated.problem, torch.empty(1, 0, 0), torch.ones(1), calibrated.finishing)
         scale = unit * calibrated.problem.scale.flatten()
         truth = self.source.truth(self.index, known) / scale
         peak = truth.amax((1, 2)) if training else self.source.peak / scale
