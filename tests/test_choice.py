@@ -123,8 +123,8 @@ def test_an_outside_agent_does_in_the_solver_what_it_did_in_the_environment(flat
     dataset = env.unwrapped.vector.dataset
     assert controller.seen
     assert not dataset.fingerprints & controller.seen
-    draw = dataset.modality.example
-    dataset.modality.example = lambda *a, **k: examples.append(draw(*a, **k)) or examples[-1]
+    draw = dataset.modality.draw
+    dataset.modality.draw = lambda *a, **k: examples.append(draw(*a, **k).simulate()) or examples[-1]
     (observation, _), ended = env.reset(seed=0), False
     while not ended:
         observation, _, ended, _, info = env.step(act(observation))
