@@ -1,5 +1,5 @@
 # @package _global_
-# The D-GEC talk's table and its plot of PSNR against iteration: 8 coils, 40 dB SNR, PDS tuned for each experiment.
+# D-GEC against P-VDAMP and tuned PDS, for point and line masks at 4 and 8 fold, with 8 coils at 40 dB SNR.
 solver: dgec
 baselines: ["p_vdamp:untuned_constant", "pds:tuned_constant", tuned_constant]
 cases: 12

@@ -1,5 +1,5 @@
 # @package _global_
-# The D-GEC talk's plots of PSNR and SSIM against measurement SNR, with a point mask.
+# The methods of dgec_masks against measurement SNR, with a 4-fold point mask.
 defaults:
   - dgec_masks
   - _self_

@@ -11,8 +11,11 @@ from tfpnp.errors import InputError
 class ModuleDenoiser(Denoiser):
     """Any torch module called as module(x, sigma): x is real (batch, channels, height, width), sigma is (batch,).
 
-    channels: 2 gives it the real and imaginary parts together; 1 gives it each on its own.
-    offset: for a network trained on images in [0, 1], each part is mapped there as (x + 1) / 2, and back.
+    Args:
+        module: It is put in evaluation mode, and moved to the images' device.
+        channels: 2 gives it the real and imaginary parts together; 1 gives it each on its own.
+        offset: For a network trained on images in [0, 1], each part is mapped there as (x + 1) / 2, and back.
+        differentiable: Whether gradients pass through it.
     """
 
     probe_step = 0.5

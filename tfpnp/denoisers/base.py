@@ -15,9 +15,11 @@ from tfpnp.transforms.wavelets import HAAR, Wavelet
 class Noise:
     """The noise in a batch of images, as standard deviations of each of the real and imaginary parts.
 
-    std: (batch, 1, 1, 1) for white noise, or (batch, subbands, 1, 1) for the subbands of `wavelet`.
-    by_coefficient: where known, the deviation of every coefficient, packed as by `Subbands`. `std` is then its root
-        mean square in each subband.
+    Attributes:
+        std: (batch, 1, 1, 1) for white noise, or (batch, subbands, 1, 1) for the subbands of `wavelet`.
+        wavelet: By default Haar's, with 13 subbands.
+        by_coefficient: Where known, the deviation of every coefficient, packed as by `Subbands`. `std` is then its
+            root mean square in each subband.
     """
 
     std: Tensor
@@ -38,7 +40,7 @@ class Noise:
         return (self.std.square() * shares[:, None, None]).sum(1, keepdim=True).sqrt()
 
     def colour(self, white: Tensor) -> Tensor:
-        """Noise like this, from (batch, sets, height, width) white noise of unit deviation."""
+        """Noise like this, from (batch, planes, height, width) white noise of unit deviation."""
         if self.by_coefficient is None and self.std.shape[1] == 1:
             return self.std * white
         basis = Subbands.of(self.wavelet, white)
@@ -47,11 +49,12 @@ class Noise:
 
 
 class Denoiser(ABC):
-    """Maps complex (batch, sets, height, width) images to images, each sample on its own.
+    """Maps complex (batch, planes, height, width) images to images, each sample on its own.
 
-    differentiable: if not, policies for it are trained by the model-free gradient.
-    probe_step: the finite difference for Monte-Carlo divergences, in deviations of the noise.
-    keeps_aliasing: it takes structured errors of the size that it is told for detail, as a trained network does.
+    Attributes:
+        differentiable: If not, policies for it are trained by the model-free gradient.
+        probe_step: The finite difference for Monte-Carlo divergences, in deviations of the noise.
+        keeps_aliasing: It mistakes structured errors of the size that it is told for detail, as a trained network does.
     """
 
     differentiable = True
@@ -59,7 +62,8 @@ class Denoiser(ABC):
     keeps_aliasing = False
 
     @abstractmethod
-    def __call__(self, image: Tensor, noise: Noise) -> Tensor: ...
+    def __call__(self, image: Tensor, noise: Noise) -> Tensor:
+        """The images without this noise. Both are in normalised units."""
 
     @property
     def identity(self) -> str:

@@ -32,7 +32,7 @@ class DenoiserDiagnosis:
 
 @torch.no_grad()
 def diagnose_denoiser(denoiser: Denoiser, image: Tensor, noise_std: float, *, steps: int = 20) -> DenoiserDiagnosis:
-    """Measure them in float32 and by finite differences, so no gradient is needed.
+    """Test RED's assumptions near an image, in float32 and by finite differences, so no gradient is needed.
 
     Args:
         denoiser: The map f.

@@ -118,10 +118,13 @@ def reconstruct(
     or torch, as kspace is.
 
     Args:
+        kspace: Complex, NumPy or torch, in any units.
         mask: (W,), (H, W) or one for each slice; by default the samples that are not zero.
         maps: Shaped like kspace, or with a first axis of map sets for each slice, or a result's; by default ESPIRiT's.
         noise_std: Of each of the real and imaginary parts, or the coils' covariance E[n nᴴ]; by default estimated.
         real: The image is real and not negative.
+        solver: A name, `module:Class` or an object.
+        denoiser: A name, a file, `module:name` or an object; by default the policy's.
         policy: A file, a run folder or any controller; by default the solver's shipped policy, or its defaults.
         device: By default that of a CUDA tensor, else CUDA where there is one.
         adapt: First fine-tune a copy of the denoiser on this scan, once for all slices.

@@ -63,7 +63,9 @@ class Problem:
         real: bool = False,
         domain: str | None = None,
     ) -> Self:
-        """The scale is the 99.5th percentile of the first estimate, which a few bright pixels do not move.
+        """The problem for an operator of any norm, and measurements in any units.
+
+        The scale is the 99.5th percentile of the first estimate, which a few bright pixels do not move.
 
         Args:
             operator: An `Operator`, a pair (forward, adjoint) of functions, or a linear DeepInverse physics.

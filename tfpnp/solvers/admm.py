@@ -27,9 +27,11 @@ class AdmmState:
 class PlainAdmm(Solver[AdmmState]):
     """The iteration that every ADMM here shares; subclasses choose its penalty μ and its map f.
 
-    x ← argmin ‖y − A x‖² + μ ‖x − (v − u)‖²
-    v ← f(x + u)
-    u ← u + x − v
+        x ← argmin ‖y − A x‖² + μ ‖x − (v − u)‖²
+        v ← f(x + u)
+        u ← u + x − v
+
+    Here u is the scaled dual variable, and v is the result.
     """
 
     observed = ("residual", "dual", "change")
@@ -67,7 +69,8 @@ class Admm(PlainAdmm):
     iteration, v gains `momentum` times its last change and u is multiplied by `dual_weight`. After the data step, x is
     replaced by v + `relaxation` (x − v).
 
-    flips: the denoiser sees the image another way up at each iteration, which averages out some of a network's errors.
+    Attributes:
+        flips: The denoiser sees the image another way up at each iteration, which averages out some of its errors.
     """
 
     name = "admm"

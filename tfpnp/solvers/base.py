@@ -20,11 +20,13 @@ State = TypeVar("State")
 class Parameter:
     """A quantity that may be chosen anew for each sample and iteration, in normalised units.
 
-    default, noise_power: the default is default × noise_std^noise_power, held within [low, high].
-    size: how many numbers it has.
-    further: seldom worth setting by hand. Baselines leave it at its default, and policies choose it only if asked.
-
-    A range that starts above zero is explored on a logarithmic scale.
+    Attributes:
+        low: The start of its range. A range that starts above zero is explored on a logarithmic scale.
+        high: The end of its range.
+        default: Its value when nothing chooses one is default × noise_std^noise_power, held within the range.
+        noise_power: How that value follows the noise level.
+        size: How many numbers it has.
+        further: Seldom worth setting by hand. Searches leave it at its default, and policies choose it only if asked.
     """
 
     name: str
@@ -36,7 +38,7 @@ class Parameter:
     further: bool = False
 
     def default_for(self, problem: Problem) -> Tensor:
-        """(batch, size)."""
+        """The (batch, size) default at the problem's noise level."""
         value = self.default * problem.working_noise.flatten(1) ** self.noise_power
         return value.clamp(self.low, self.high).expand(-1, self.size)
 
@@ -114,13 +116,16 @@ class Solver(ABC, Generic[State]):
         require(suits, f"solver {self.name} needs a least-squares data term, but got {type(problem).__name__}")
 
     @abstractmethod
-    def start(self, problem: Problem) -> State: ...
+    def start(self, problem: Problem) -> State:
+        """The state before the first iteration."""
 
     @abstractmethod
-    def step(self, problem: Problem, state: State, parameters: Parameters) -> State: ...
+    def step(self, problem: Problem, state: State, parameters: Parameters) -> State:
+        """The state after one more iteration. The given one must not be changed."""
 
     @abstractmethod
-    def image(self, state: State) -> Tensor: ...
+    def image(self, state: State) -> Tensor:
+        """The state's result: complex (batch, planes, height, width) in normalised units."""
 
     def done(self, state: State) -> Tensor | None:
         """(batch,): the samples that have met a stopping rule of the algorithm's own, if it has one."""

@@ -51,7 +51,7 @@ class VdampState:
 
 
 class PVdamp(Solver[VdampState]):
-    """P-VDAMP (Millard et al. 2022), of which the others here are cases.
+    """P-VDAMP (Millard et al. 2022), of which the other VDAMP solvers are cases.
 
     A density-compensated gradient step gives coefficients r whose error has a predicted variance τ. They are soft
     thresholded at `eta` times SURE's choice, damped, and corrected by their divergence α. It stops when τ rises or

@@ -17,9 +17,13 @@ NO_RESULT = 2.0  # Times the norm that the measurements lead one to expect.
 
 @dataclass(frozen=True)
 class Solution:
-    """image: in normalised units. iterations, diverged: (batch,). A sample that diverged has its first image.
+    """What the loop ends with.
 
-    parameters: what the controller chose, each (batch, max_iterations, size), NaN once a sample has stopped.
+    Attributes:
+        image: Complex, in normalised units. A sample that diverged has its first estimate.
+        iterations: How many each sample ran: (batch,).
+        diverged: Which samples blew up: (batch,).
+        parameters: What the controller chose, each (batch, max_iterations, size), NaN once a sample has stopped.
     """
 
     image: Tensor

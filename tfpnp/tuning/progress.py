@@ -21,9 +21,15 @@ BEYOND_RECOVERY = 30.0  # Times the expected norm. Message passing often returns
 
 @dataclass(frozen=True)
 class Progress:
-    """state: the solver's. encoding: features of the operator. position: each sample's place in the first batch.
+    """A batch of reconstructions under way. Every tensor has the sample axis first.
 
-    finished: the sample has diverged, or has met the solver's own stopping rule.
+    Attributes:
+        problem: Of these samples.
+        state: The solver's.
+        encoding: Features of the operator.
+        position: Each sample's place in the first batch.
+        iterations: How many each has run.
+        finished: The sample has diverged, or has met the solver's own stopping rule.
     """
 
     problem: Problem
