@@ -14,6 +14,10 @@ from tfpnp import ranks
 from tfpnp.errors import InputError, require
 
 ALIGNMENT = 16  # Bytes in the widest number.
+MEMORY_SHARE = 0.4  # Of the card's total, not of what is free, so that a run's batches can be repeated.
+ASSUMED_MEMORY = 8 * 2**30  # Of an accelerator other than CUDA.
+BYTES_FOR_A_PIXEL = 1024  # The denoiser's activations and the solver's state.
+BYTES_FOR_A_MEASUREMENT = 160  # Twenty complex arrays: k-space, maps and their copies in calibration and finishing.
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -71,9 +75,15 @@ def convolution_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if fast else torch.float32
 
 
-def pixels_per_batch(device: torch.device) -> int:
-    """How many image pixels to solve at once: enough to hide call overheads, and on a CPU few enough for its cache."""
-    return 2**17 if device.type == "cpu" else 2**22
+def pixels_per_batch(device: torch.device, coils: int = 1) -> int:
+    """How many image pixels to solve at once, if each has that many complex measurements.
+
+    That is enough to hide call overheads, within a share of the card's memory, and on a CPU few enough for its cache.
+    """
+    if not is_accelerator(device):
+        return 2**17
+    memory = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else ASSUMED_MEMORY
+    return min(2**23, int(MEMORY_SHARE * memory) // (BYTES_FOR_A_PIXEL + coils * BYTES_FOR_A_MEASUREMENT))
 
 
 def cache_folder() -> Path:

@@ -1,5 +1,6 @@
 """Problems together with their true images."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -96,7 +97,9 @@ def psnr(image: Tensor, truth: Tensor, peak: Tensor) -> Tensor:
 def in_batches(examples: Sequence[Examples], device: torch.device) -> Iterator[tuple[list[int], Examples]]:
     """Join single examples of one layout into batches that suit the device. Yields their positions with each."""
     for group in batches.group_by_layout(examples):
-        size = max(1, pixels_per_batch(device) // examples[group[0]].problem.backprojection.numel())
+        problem = examples[group[0]].problem
+        pixels = problem.backprojection.numel()
+        size = max(1, pixels_per_batch(device, math.ceil(problem.measurements.numel() / pixels)) // pixels)
         for start in range(0, len(group), size):
             positions = group[start : start + size]
             yield positions, batches.to_device(batches.join([examples[i] for i in positions]), device)

@@ -60,6 +60,8 @@ class LearnedDenoiser(Denoiser):
         if image.device not in self._networks:
             network = self.network().requires_grad_(False)
             dtype = self.dtype or convolution_dtype(image.device)
+            if self.dtype is torch.float32 and image.is_cuda:
+                dtype = torch.float64  # cuDNN would round float32 to TF32, in the backward pass too.
             network.to(image.device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
             self._networks[image.device] = network
         return self._networks[image.device](image, noise)
