@@ -1,5 +1,7 @@
 # @package _global_
-# The design of Wei et al.: convolutions on the state's images, and a one-step gradient through the critic.
+# Algorithm 1 of Wei et al.: convolutions on the state's images, and a one-step gradient through the critic.
+steps: 240
+validate_every: 80
 rules:
   observation: images
   iterations_per_step: 5
@@ -7,11 +9,17 @@ rules:
   further_actions: false
 agent:
   window: 1
-  width: 64
+  width: 32
   discount: 0.99
+  episodes: 4
+  updates: 5
   batch_size: 8
   buffer_size: 128
-  replays: 2
-  replay_size: 96
+  replays: 3
+  replay_size: 128
   replay_batch_size: 16
-  learning_rate: 5e-4
+  # Less entropy lets the stop policy saturate while every step still pays, and its gradient never returns.
+  temperature: 0.1
+  learning_rate: 1e-3
+  stop_learning_rate: 1e-3
+  critic_learning_rate: 2e-3
