@@ -16,9 +16,9 @@ from tfpnp import batches
 from tfpnp.arrays import Array, as_tensor, default_dtype
 from tfpnp.denoisers import Denoiser
 from tfpnp.errors import require
-from tfpnp.hardware import choose_device, pixels_per_batch
+from tfpnp.hardware import choose_device, download
 from tfpnp.mri.adaptation import adapt_to_stack
-from tfpnp.mri.calibration.checks import measure
+from tfpnp.mri.calibration.checks import Slice, measure_slices, slices_per_batch
 from tfpnp.mri.calibration.echo import difference, ramp, with_a_common_echo
 from tfpnp.mri.calibration.measured import Measured
 from tfpnp.mri.calibration.own_maps import OwnMaps
@@ -156,10 +156,11 @@ def reconstruct(
         require(len(values) in (1, count), f"{name} of shape {tuple(values.shape)} does not fit {count} slices")
         return list(values.expand(count, *values.shape[1:]))
 
-    masks, all_maps = of_each(mask, "mask", 3), of_each(maps, "maps", 4)
+    masks = of_each(mask.cpu() if isinstance(mask, Tensor) else mask, "mask", 3)
+    all_maps = of_each(maps, "maps", 4)
 
     def read(positions: Iterable[int]) -> Iterator[tuple[Measured, float]]:
-        return (measure(stack[i], chosen, mask=masks[i], maps=all_maps[i], noise=noise_std) for i in positions)
+        return measure_slices((Slice(stack[i], masks[i], all_maps[i], noise_std) for i in positions), chosen)
 
     def like_kspace(name: str, *, magnitude: bool) -> Array:
         images = torch.stack([getattr(result, name) for result in results]).to(samples.device, samples.dtype)
@@ -187,10 +188,10 @@ def reconstruct_slices(
     real: bool,
     uncertainty: bool = False,
 ) -> Iterator[SliceResult]:
-    """A result for each slice and unit from `measure`, in order. Only a few slices are in memory at a time."""
+    """A result for each slice and unit from `measure_slices`, in order. Only a few slices are in memory at a time."""
     slices = with_a_common_echo(slices)
     for first in slices:
-        size = max(1, pixels_per_batch(first[0].mask.device) // first[0].mask.numel())
+        size = slices_per_batch(first[0].kspace.shape[1:], first[0].kspace.device)
         chunk = [first, *islice(slices, size - 1)]
         filled = [(measured, unit) for measured, unit in chunk if unit > 0]
         calibrated = []
@@ -205,7 +206,7 @@ def reconstruct_slices(
 
 def _alike(slices: Iterable[Measured]) -> Iterator[Measured]:
     """Join neighbours that share a mask."""
-    for _, group in groupby(slices, lambda one: (batches.layout(one), one.mask.cpu().numpy().tobytes())):
+    for _, group in groupby(slices, lambda one: (batches.layout(one), one.mask.numpy().tobytes())):
         alike = list(group)
         yield replace(batches.join(alike), mask=alike[0].mask)
 
@@ -235,8 +236,9 @@ def _solve(
             verdict.psnr,
             *verdict.misfit.T,
         )
-        rows = torch.stack([values.flatten().double() for values in numbers], 1).tolist()
-        parameters = {name: values.cpu() for name, values in solution.parameters.items()}
+        columns = download([*(values.flatten() for values in numbers), *solution.parameters.values()])
+        rows = zip(*(column.tolist() for column in columns[: len(numbers)]), strict=True)
+        parameters = dict(zip(solution.parameters, map(torch.from_numpy, columns[len(numbers) :]), strict=True))
         own_maps = _own_maps(batch, [slices[index][0] for index in group])
         for i, (index, (count, diverged, scale, noise_std, psnr, *misfit)) in enumerate(zip(group, rows, strict=True)):
             measured, unit = slices[index]

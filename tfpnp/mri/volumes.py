@@ -16,7 +16,7 @@ from tfpnp.data.folders import fingerprint
 from tfpnp.errors import InputError, require
 from tfpnp.hardware import choose_device
 from tfpnp.mri.adaptation import adapt_to_stack
-from tfpnp.mri.calibration.checks import measure
+from tfpnp.mri.calibration.checks import Slice, measure_slices
 from tfpnp.mri.calibration.measured import Measured
 from tfpnp.mri.io import outputs
 from tfpnp.mri.io.cfl import header_of
@@ -122,13 +122,13 @@ class FileReconstructor:
         shares: list[float] = []
 
         def noting_shares() -> Iterator[tuple[Measured, float]]:
-            for measured, unit in self._slices(scan, range(len(scan))):
+            for measured, unit in self._measured(scan, range(len(scan))):
                 shares.append(round(float(measured.mask.float().mean()), 4))
                 yield measured, unit
 
         method, real = (self.solver, self.controller), self.options.real
         if self.options.adapt:
-            method = adapt_to_stack(partial(self._slices, scan), len(scan), *method, real=real)
+            method = adapt_to_stack(partial(self._measured, scan), len(scan), *method, real=real)
         records = []
         results = reconstruct_slices(noting_shares(), *method, real=real, uncertainty=errors is not None)
         for index, result in enumerate(tqdm(results, total=len(scan), unit="slice", leave=False, delay=1)):
@@ -143,7 +143,10 @@ class FileReconstructor:
             records.append(_slice_record(result) | {"sampled": shares[index]})
         return records
 
-    def _slices(self, scan: Scan, positions: Iterable[int]) -> Iterator[tuple[Measured, float]]:
+    def _measured(self, scan: Scan, positions: Iterable[int]) -> Iterator[tuple[Measured, float]]:
+        return measure_slices(self._slices(scan, positions), self.device, scan.framing)
+
+    def _slices(self, scan: Scan, positions: Iterable[int]) -> Iterator[Slice]:
         maps = open_maps(self.options.maps, scan) if self.options.maps else None
         masks = None
         if self.options.mask:
@@ -152,14 +155,12 @@ class FileReconstructor:
             require(fits, f"masks of shape {masks.shape} do not fit {len(scan)} slices")
         for index in positions:
             part = scan.read(index)
-            yield measure(
+            yield Slice(
                 part.kspace if part.mask is None or masks is None else part.kspace * part.mask,
-                self.device,
                 mask=part.mask if masks is None else masks[index % len(masks)],
                 maps=maps(index) if maps else None,
                 noise=part.covariance if self.options.noise_std is None else self.options.noise_std,
                 reference=part.reference,
-                framing=scan.framing,
             )
 
     def _record(self, source: Path) -> dict[str, Any]:

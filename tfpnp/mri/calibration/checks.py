@@ -1,6 +1,9 @@
 """Checking users' arrays, and bringing them to one form and scale."""
 
 import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -9,12 +12,30 @@ from torch import Tensor
 
 from tfpnp.arrays import as_tensor
 from tfpnp.errors import InputError, require
+from tfpnp.hardware import pixels_per_batch, upload
 from tfpnp.mri.calibration.echo import centre_on, find_echo
 from tfpnp.mri.calibration.measured import Measured, Offset
 from tfpnp.mri.calibration.plausibility import require_cartesian
 from tfpnp.mri.calibration.sampling import find_sampled, require_fitting_mask
 from tfpnp.mri.framing import Framing
-from tfpnp.transforms.algebra import power
+from tfpnp.transforms.algebra import for_each_sample, power
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One slice as a user or a file gives it, in any kind of array.
+
+    Attributes:
+        kspace: (coils, height, width).
+        noise: A standard deviation, one for each coil, or the coils' covariance.
+        reference: A separate calibration scan.
+    """
+
+    kspace: Any
+    mask: Any = None
+    maps: Any = None
+    noise: Any = None
+    reference: Any = None
 
 
 def measure(
@@ -27,53 +48,103 @@ def measure(
     reference: Any = None,
     framing: Framing | None = None,
 ) -> tuple[Measured, float]:
-    """One (coils, height, width) slice as a batch of one, and the unit that it was divided by: 0 if it is empty.
+    """`measure_slices` for one slice."""
+    (result,) = measure_slices([Slice(kspace, mask, maps, noise, reference)], device, framing)
+    return result
 
-    The slice is centred on its echo. What is not Cartesian k-space is refused, as is a mask that it contradicts.
-    noise: a standard deviation, one for each coil, or the coils' covariance.
+
+def measure_slices(
+    slices: Iterable[Slice], device: torch.device, framing: Framing | None = None
+) -> Iterator[tuple[Measured, float]]:
+    """Each slice of one size as a batch of one, and the unit that it was divided by: 0 if it is empty.
+
+    Slices are centred on their echo. What is not Cartesian k-space is refused, as is a mask that it contradicts.
+    They are read, sent to the device and scaled as many at a time as are solved together.
     """
-    samples = as_tensor(kspace, "kspace").to(device)
-    require(samples.is_complex(), f"kspace must be complex, but is {samples.dtype}")
-    shape = tuple(samples.shape[1:])
-    given = None if mask is None else _mask(as_tensor(mask, "mask").cpu(), shape)
-    samples, unit = _scaled(samples, "kspace")
-    energy = _energy(samples)
+    for _, alike in groupby(slices, lambda one: None if one.maps is None else np.shape(one.maps)):
+        for first in alike:
+            size = slices_per_batch(np.shape(first.kspace), device)
+            yield from _measured([first, *islice(alike, size - 1)], device, framing)  # noqa: B031
+
+
+def slices_per_batch(shape: Sequence[int], device: torch.device) -> int:
+    """For k-space of (coils, height, width)."""
+    coils, height, width = shape
+    return max(1, pixels_per_batch(device, coils) // (height * width))
+
+
+def _measured(slices: list[Slice], device: torch.device, framing: Framing | None) -> Iterator[tuple[Measured, float]]:
+    kspace = _stacked([as_tensor(one.kspace, "kspace") for one in slices], device)
+    require(kspace.is_complex(), f"kspace must be complex, but is {kspace.dtype}")
+    coils, *shape = kspace.shape[1:]
+    kspace, units = _scaled(kspace, "kspace")
+    found = [_sampling(*entry) for entry in zip(kspace, _energy(kspace), (one.mask for one in slices), strict=True)]
+    masks = torch.from_numpy(np.stack([sampled for sampled, _ in found]))
+    kspace = kspace * upload([masks], device)[0][:, None]
+    maps = None
+    if slices[0].maps is not None:
+        maps = _stacked([_maps(as_tensor(one.maps, "maps"), kspace.shape[1:]) for one in slices], device)
+        maps, peaks = _scaled(maps, "maps")
+        require(
+            all(peak > 0 or unit == 0 for peak, unit in zip(peaks, units, strict=True)), "the maps are zero everywhere"
+        )
+
+    for i, (one, unit, (_, echo)) in enumerate(zip(slices, units, found, strict=True)):
+        covariance = reference = None
+        if one.noise is not None:
+            covariance = _covariance(as_tensor(one.noise, "noise_std").cpu(), coils)[None] / (unit or 1) ** 2
+        if one.reference is not None:
+            reference = _reference(as_tensor(one.reference, "reference").cpu()[None])
+        measured = Measured(
+            kspace=kspace[i : i + 1],
+            mask=masks[i],
+            framing=framing or Framing.whole(tuple(shape)),
+            maps=None if maps is None else maps[i : i + 1],
+            covariance=covariance,
+            reference=reference,
+        )
+        yield centre_on(measured, echo), unit
+
+
+def _sampling(kspace: Tensor, energy: np.ndarray, mask: Any) -> tuple[np.ndarray, Offset]:
+    """Which samples of one slice count, and where its echo is."""
+    given = None if mask is None else _mask(as_tensor(mask, "mask").cpu(), energy.shape)
     sampled = find_sampled(energy)
-    echo: Offset = (0, 0)
-    if unit > 0:
-        require_cartesian(samples, energy)
-        echo = find_echo(energy * sampled)
-        if given is not None:
-            require_fitting_mask(given, sampled, energy, echo)
-            sampled &= given
-    kept = torch.from_numpy(sampled).to(device)
-    if reference is not None:
-        reference = _reference(as_tensor(reference, "reference").to(device))[None]
-    if maps is not None:
-        maps = _maps(as_tensor(maps, "maps").to(device), samples.shape)[None]
-        require(maps.any() or unit == 0, "the maps are zero everywhere")
-    if noise is not None:
-        noise = (_covariance(as_tensor(noise, "noise_std"), len(samples)) / (unit or 1) ** 2).to(device)[None]
-    measured = Measured((samples * kept)[None], kept, framing or Framing.whole(shape), maps, noise, reference)
-    return centre_on(measured, echo), unit
+    if not energy.any():
+        return sampled, (0, 0)
+    require_cartesian(kspace, energy)
+    echo = find_echo(energy * sampled)
+    if given is None:
+        return sampled, echo
+    require_fitting_mask(given, sampled, energy, echo)
+    return sampled & given, echo
 
 
-def _scaled(values: Tensor, name: str) -> tuple[Tensor, float]:
+def _stacked(parts: list[Tensor], device: torch.device) -> Tensor:
+    stack = torch.stack(parts)
+    return upload([stack], device)[0] if stack.is_cpu else stack.to(device)
+
+
+def _scaled(values: Tensor, name: str) -> tuple[Tensor, list[float]]:
+    """Each sample of a batch as complex64, divided by its largest real or imaginary part; and those units."""
     parts = torch.view_as_real(values.to(torch.promote_types(values.dtype, torch.complex64)))
-    unit = float(torch.stack(parts.aminmax()).abs().max())
-    require(math.isfinite(unit), f"{name} holds NaN or infinite values")
-    return torch.view_as_complex((parts / (unit or 1)).float().contiguous()), unit
+    flat = parts.flatten(1)
+    peaks = torch.maximum(flat.amax(1), -flat.amin(1))
+    units = peaks.tolist()
+    require(all(map(math.isfinite, units)), f"{name} holds NaN or infinite values")
+    scaled = parts / for_each_sample(torch.where(peaks > 0, peaks, 1), parts)
+    return torch.view_as_complex(scaled.float().contiguous()), units
 
 
 def _energy(kspace: Tensor) -> np.ndarray:
-    """(height, width), summed over coils. It is on the host, so that looking at it never waits for the device."""
-    return power(kspace).sum(0).cpu().numpy()
+    """(batch, height, width), summed over coils. It is on the host, so that looking at it never waits."""
+    return power(kspace).sum(1).cpu().numpy()
 
 
 def _reference(kspace: Tensor) -> Tensor:
     """A separate calibration scan has a scale and an echo of its own."""
     kspace, _ = _scaled(kspace, "the calibration scan")
-    return kspace.roll([-at for at in find_echo(_energy(kspace))], (-2, -1))
+    return kspace.roll([-at for at in find_echo(_energy(kspace)[0])], (-2, -1))
 
 
 def _mask(mask: Tensor, shape: tuple[int, ...]) -> np.ndarray:
@@ -92,7 +163,7 @@ def _maps(maps: Tensor, shape: torch.Size) -> Tensor:
     maps = maps[(None,) * (4 - maps.ndim)]
     require(maps.shape[1:] == shape, f"maps of shape {given} do not fit k-space of (coils, H, W) = {tuple(shape)}")
     require(len(maps) <= 4, f"maps of shape {given} have {len(maps)} sets, but at most 4 are supported")
-    return _scaled(maps, "maps")[0]
+    return maps
 
 
 def _covariance(noise: Tensor, coils: int) -> Tensor:

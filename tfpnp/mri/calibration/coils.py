@@ -28,9 +28,12 @@ def whitening(covariance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def principal_components(samples: Tensor) -> tuple[Tensor, Tensor]:
-    """(batch, coils, coils) unitary matrices whose rows are the components, and their energies, strongest first."""
+    """(batch, coils, coils) unitary matrices whose rows are the components, and their energies, strongest first.
+
+    Both are on the host.
+    """
     flat = samples.flatten(2).to(torch.complex128)
-    energies, vectors = (part.flip(-1) for part in torch.linalg.eigh(flat @ flat.mH))
+    energies, vectors = (part.flip(-1) for part in torch.linalg.eigh((flat @ flat.mH).cpu()))
     return with_a_fixed_phase(vectors.mH).to(torch.complex64), energies
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from tfpnp import batches
+from tfpnp.hardware import upload
 from tfpnp.mri.calibration.patches import calibration_matrix, null_space_power
 from tfpnp.mri.calibration.phase import in_phase_with, reference_coil
 from tfpnp.transforms.algebra import power, root_sum_of_squares
@@ -20,6 +21,7 @@ FOLDED = 0.96  # The least second eigenvalue where two parts of the object lie o
 FOLDED_SHARE = 3e-4  # Of the energy, in such second eigenvectors.
 SURELY_FOLDED = 0.99  # Energy under a second eigenvalue this high counts three times.
 COARSE_SIDE = 48
+MATRICES_AT_ONCE = 2**14  # cuSOLVER is reported to fail from about 31,000 (PyTorch issue 166004).
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,19 @@ class Eigenmaps:
         return vectors * ((margins > 0) / root_sum_of_squares(vectors, 2))[:, :, None]
 
 
-def espirit(block: Tensor, shape: tuple[int, ...]) -> list[Eigenmaps]:
+def espirit(block: Tensor, shape: tuple[int, ...], device: torch.device | None = None) -> list[Eigenmaps]:
     """For each slice of a fully sampled (batch, coils, h, w) block, one set of maps, or two if its view is folded.
 
     The operator has few harmonics, so one set is found on a coarse grid. Two sets may swap from pixel to pixel.
+    The block is on the host, where its few large matrices are decomposed: cuSOLVER would take those one by one too.
+    The work for each pixel is done on the device, by default the host too.
     """
     kernels, noise_power = _signal_kernels(block)
-    vectors, values = _decompose(kernels, tuple(min(side, COARSE_SIDE) for side in shape))
-    images, noise = _low_resolution(block, noise_power, values.shape[2:])
+    kernels, tapered, noise_energy = upload([kernels, *_tapered(block, noise_power)], device or block.device)
+    coarse = tuple(min(side, COARSE_SIDE) for side in shape)
+    vectors, values = _decompose(kernels, coarse)
+    images = ifft(resize_centre(tapered, coarse))
+    noise = noise_energy / math.prod(coarse)
     seen = power((vectors.conj() * images[:, None]).sum(2))
     signal = (seen - 2 * noise).clamp_min(0)
     brightness = signal.sum(1) / signal.sum((1, 2, 3)).clamp_min(1e-30).view(-1, 1, 1)
@@ -63,7 +70,7 @@ def espirit(block: Tensor, shape: tuple[int, ...]) -> list[Eigenmaps]:
     second = (certainty * (seen[:, 1] - 4 * noise[:, 0]).clamp_min(0)).sum((1, 2))
     folded = second > FOLDED_SHARE * power(images).sum((1, 2, 3))
     found = batches.split(Eigenmaps(vectors[:, :1], values[:, :1] - least), len(block))
-    for i in folded.nonzero()[:, 0].tolist():
+    for i in folded.cpu().nonzero()[:, 0].tolist():
         fine, values = _decompose(kernels[i : i + 1], shape)
         margins = torch.cat([values[:, :1] - least[i], values[:, 1:] - FOLDED], 1)
         found[i] = Eigenmaps(in_phase_with(reference[i : i + 1], fine), margins)
@@ -85,12 +92,11 @@ def _signal_kernels(block: Tensor) -> tuple[Tensor, Tensor]:
     return _correlations(basis * signal[:, None], *kernel), noise_power
 
 
-def _low_resolution(block: Tensor, noise_power: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    """The block's coil images, and the (batch, 1, 1, 1) power of the noise in each of their pixels."""
-    rows, columns = (torch.hann_window(n + 2, periodic=False, device=block.device)[1:-1] for n in block.shape[2:])
+def _tapered(block: Tensor, noise_power: Tensor) -> tuple[Tensor, Tensor]:
+    """The block under a window, and the (batch, 1, 1, 1) energy of the noise in each of its coils."""
+    rows, columns = (torch.hann_window(n + 2, periodic=False)[1:-1] for n in block.shape[2:])
     window = rows[:, None] * columns
-    noise = noise_power.view(-1, 1, 1, 1) * window.sum() / math.prod(shape)
-    return ifft(resize_centre(block * window.sqrt(), shape)), noise
+    return block * window.sqrt(), noise_power.view(-1, 1, 1, 1) * window.sum()
 
 
 def _correlations(basis: Tensor, height: int, width: int) -> Tensor:
@@ -106,27 +112,39 @@ def _correlations(basis: Tensor, height: int, width: int) -> Tensor:
 
 def _decompose(kernels: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
     """The two leading eigenvectors (batch, 2, coils, height, width) and eigenvalues at each pixel."""
-    rows, columns = (
-        torch.exp(2j * math.pi * _centred(side, kernels.device)[:, None] * _centred(taps, kernels.device) / side)
+    harmonics = [
+        torch.exp(2j * math.pi * _centred(side)[:, None] * _centred(taps) / side)
         for side, taps in zip(shape, kernels.shape[-2:], strict=True)
-    )
-    values, vectors = torch.linalg.eigh(torch.einsum("bcdij,yi,xj->byxcd", kernels, rows, columns))
-    return vectors[..., -2:].flip(-1).permute(0, 4, 3, 1, 2), values[..., -2:].flip(-1).permute(0, 3, 1, 2)
+    ]
+    matrices = torch.einsum("bcdij,yi,xj->byxcd", kernels, *upload(harmonics, kernels.device))
+    parts = [_two_leading(part) for part in matrices.flatten(0, 2).split(MATRICES_AT_ONCE)]
+    vectors, values = (torch.cat(part).flip(-1).unflatten(0, matrices.shape[:3]) for part in zip(*parts, strict=True))
+    return vectors.to(kernels.dtype).permute(0, 4, 3, 1, 2), values.float().permute(0, 3, 1, 2)
 
 
-def _centred(length: int, device: torch.device) -> Tensor:
-    return torch.arange(length, device=device) - length // 2
+def _two_leading(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """Eigenvectors and eigenvalues, in rising order."""
+    if matrices.is_cuda:  # Batches of complex64 are reported to give wrong vectors there (PyTorch issue 192483).
+        matrices = matrices.to(torch.complex128)
+    values, vectors = torch.linalg.eigh(matrices)
+    return vectors[..., -2:], values[..., -2:]
+
+
+def _centred(length: int) -> Tensor:
+    return torch.arange(length) - length // 2
 
 
 def resample(values: Tensor, shape: tuple[int, ...]) -> Tensor:
     """Periodic cubic (Catmull-Rom) interpolation between centred grids."""
-    for side in shape:
-        coarse = values.shape[-2]
-        position = _centred(side, values.device) * (coarse / side) + coarse // 2
-        distance = (
-            (position[:, None] - torch.arange(coarse, device=values.device) + coarse / 2) % coarse - coarse / 2
-        ).abs()
-        near, far = (1.5 * distance - 2.5) * distance**2 + 1, -0.5 * (distance - 1) * (distance - 2) ** 2
-        weights = torch.where(distance < 1, near, far * (distance < 2))
-        values = values.mT @ weights.T.to(values.dtype)
+    matrices = [_cubic_weights(*sides).T.to(values.dtype) for sides in zip(values.shape[-2:], shape, strict=True)]
+    for weights in upload(matrices, values.device):
+        values = values.mT @ weights
     return values
+
+
+def _cubic_weights(coarse: int, fine: int) -> Tensor:
+    position = _centred(fine) * (coarse / fine) + coarse // 2
+    distance = ((position[:, None] - torch.arange(coarse) + coarse / 2) % coarse - coarse / 2).abs()
+    near = (1.5 * distance - 2.5) * distance**2 + 1
+    far = -0.5 * (distance - 1) * (distance - 2) ** 2
+    return torch.where(distance < 1, near, far * (distance < 2))

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import reduce
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from tfpnp.data.examples import Readout
+from tfpnp.hardware import is_accelerator
 from tfpnp.mri.calibration.coils import mix
 from tfpnp.mri.framing import Framing
 from tfpnp.physics.cartesian import CartesianOperator
@@ -42,7 +42,7 @@ class Finishing(Readout):
         if not problem.real:
             untouched = (image == problem.zero_filled).flatten(1).all(1).view(-1, 1, 1, 1)
             coil_images = _with_samples_put_back(problem, operator.mask, coil_images)
-            if untouched.any():
+            if is_accelerator(image.device) or untouched.any():  # Asking would be a wait.
                 coil_images = torch.where(untouched, ifft(problem.measurements), coil_images)
         combined = self.framing.apply(operator.combine(coil_images)[:, 0].detach())
         return self.magnitude(coil_images) * torch.where(combined == 0, 1, combined.sgn())
@@ -82,5 +82,5 @@ def _with_samples_put_back(problem: Problem, mask: Tensor, coil_images: Tensor) 
 def _local_sum(values: Tensor) -> Tensor:
     total = F.pad(values, (WINDOW // 2,) * 4)
     for axis in (2, 3):
-        total = reduce(torch.add, (total.narrow(axis, shift, values.shape[axis]) for shift in range(WINDOW)))
+        total = total.unfold(axis, WINDOW, 1).sum(-1)
     return total

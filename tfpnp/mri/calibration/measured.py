@@ -19,6 +19,8 @@ class Measured:
     maps: (batch, sets, coils, height, width). covariance: (batch, coils, coils), E[n nᴴ] of the noise.
     echo: how far from the middle of its array the echo was.
     image_ramp: how much of the linear phase that centring took away is the image's own, and goes back to it.
+
+    Only `kspace` and `maps` are on the device. The rest is looked at on the host, and stays there.
     """
 
     kspace: Tensor

@@ -6,6 +6,7 @@ from statistics import NormalDist
 import torch
 from torch import Tensor
 
+from tfpnp.hardware import upload
 from tfpnp.mri.calibration.coils import mix, principal_components, whitening
 from tfpnp.mri.calibration.patches import calibration_matrix, null_space_power
 from tfpnp.transforms.algebra import power
@@ -23,13 +24,15 @@ def estimate_covariance(kspace: Tensor, mask: Tensor, block: Tensor | None) -> T
     """(batch, coils, coils) E[n nᴴ] for (batch, coils, height, width) k-space and a boolean (height, width) mask.
 
     With a calibration block of several coils, the level is what the coil model leaves unexplained there. Outer
-    k-space bounds it, and gives the coils' correlation if it holds little but noise.
+    k-space bounds it, and gives the coils' correlation if it holds little but noise. The mask, the block and
+    the result are on the host.
     """
     samples, bound = _outer_noise(kspace, mask, peel=block is None)
-    bound = bound.view(-1, 1, 1)
-    identity = torch.eye(kspace.shape[1], dtype=kspace.dtype, device=kspace.device)
+    bound = bound.cpu().view(-1, 1, 1)
+    identity = torch.eye(kspace.shape[1], dtype=kspace.dtype)
     if block is None:
         return bound * identity
+    samples = samples.cpu()
     correlation = _shrunk_covariance(samples)
     whitened = unexplained_power(mix(whitening(correlation)[0], block)).view(-1, 1, 1)
     coloured = torch.minimum(bound, whitened) * correlation
@@ -50,26 +53,27 @@ def unexplained_power(block: Tensor) -> Tensor:
 
 def _outer_noise(kspace: Tensor, mask: Tensor, *, peel: bool) -> tuple[Tensor, Tensor]:
     """The quietest (batch, coils, count) samples, and a level that signal may have raised but no filter lowered."""
-    rows, columns = (_offsets(side, mask.device) for side in mask.shape)
+    rows, columns = (_offsets(side) for side in mask.shape)
     radius = torch.hypot(rows[:, None], columns).masked_fill(~mask, -1)
     sampled = int(mask.sum())
     count = min(max(FEWEST_SAMPLES, sampled // 25), max(1, sampled // 3))
-    samples = kspace.flatten(2)[:, :, radius.flatten().topk(count).indices]
+    outermost, band = upload([radius.flatten().topk(count).indices, radius >= 0.4 * radius.max()], kspace.device)
+    samples = kspace.flatten(2)[:, :, outermost]
     corners = power(samples).median(2).values.mean(1) / math.log(2)
     if (mask == mask[:1]).all():
         samples, level = _background(kspace, mask[0])
     elif (mask == mask[:, :1]).all():
         samples, level = _background(kspace.mT, mask[:, 0])
     else:
-        level = _diffuse_power(kspace, radius >= 0.4 * radius.max(), PEELING_STEPS if peel else 0)
+        level = _diffuse_power(kspace, band, PEELING_STEPS if peel else 0)
     return samples, torch.where(corners > FILTERED * level, torch.minimum(corners, level), level)
 
 
 def _background(kspace: Tensor, lines: Tensor) -> tuple[Tensor, Tensor]:
     """With whole lines sampled, the outer ones can be resolved along the readout: take the quietest part of it."""
     sampled = lines.nonzero()[:, 0]
-    outer = sampled[_offsets(len(lines), lines.device)[sampled].abs().topk(max(1, len(sampled) // 2)).indices]
-    hybrid = ifft(kspace[..., outer], (-2,))
+    outer = sampled[_offsets(len(lines))[sampled].abs().topk(max(1, len(sampled) // 2)).indices]
+    hybrid = ifft(kspace[..., upload([outer], kspace.device)[0]], (-2,))
     profiles = power(hybrid).mean(3)
     count = math.ceil(QUIETEST * hybrid.shape[2])
     floors = profiles.kthvalue(count, 2, keepdim=True).values
@@ -103,7 +107,7 @@ def _diffuse_power(kspace: Tensor, band: Tensor, steps: int) -> Tensor:
 def _shrunk_covariance(samples: Tensor) -> Tensor:
     """The sample covariance with a mean diagonal of 1. Correlations shrink by their share of sampling error."""
     coils, count = samples.shape[1:]
-    identity = torch.eye(coils, device=samples.device)
+    identity = torch.eye(coils)
     deviations = power(samples).mean(2, keepdim=True).clamp_min(1e-30).sqrt()
     standardised = samples / deviations
     excess = standardised @ standardised.mH / count * (1 - identity)
@@ -112,5 +116,5 @@ def _shrunk_covariance(samples: Tensor) -> Tensor:
     return (identity + kept * excess) * deviations * deviations.mT
 
 
-def _offsets(side: int, device: torch.device) -> Tensor:
-    return (torch.arange(side, device=device) - side // 2) / side
+def _offsets(side: int) -> Tensor:
+    return (torch.arange(side) - side // 2) / side

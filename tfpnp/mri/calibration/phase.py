@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from tfpnp.hardware import upload
 from tfpnp.mri.calibration.coils import mix, with_a_fixed_phase
 from tfpnp.transforms.algebra import power
 
@@ -21,8 +22,8 @@ def reference_coil(maps: Tensor, tissue: Tensor) -> Tensor:
     most even is taken.
     maps: (batch, coils, height, width), of unit norm. tissue: (batch, height, width) weights.
     """
-    steps = torch.arange(1, STARTS + 1, device=maps.device)
-    rows, columns = (steps * side // (STARTS + 1) for side in maps.shape[2:])
+    starts = [torch.arange(1, STARTS + 1) * side // (STARTS + 1) for side in maps.shape[2:]]
+    rows, columns = upload(starts, maps.device)
     matched = maps[:, :, rows][..., columns].flatten(2).mH
     candidates = torch.cat([matched, _evened(matched, maps.flatten(2), tissue.flatten(1)[:, None])], 1)
     seen = mix(candidates, maps)
@@ -33,10 +34,12 @@ def reference_coil(maps: Tensor, tissue: Tensor) -> Tensor:
 
 def _evened(weights: Tensor, maps: Tensor, tissue: Tensor) -> Tensor:
     """Raise the mean logarithm of each virtual coil's power."""
+    weighted = (tissue * maps).mH.resolve_conj()
     for _ in range(STEPS):
         seen = weights @ maps
-        gradient = (tissue * seen / (power(seen) + FAINT)) @ maps.mH
-        weights = _normalised(weights + _normalised(gradient))
+        gradient = (seen / (power(seen) + FAINT)) @ weighted
+        weights = weights.addcdiv(gradient, _length(gradient).clamp_min(1e-15))
+        weights = weights / _length(weights)  # The gradient never opposes the weights, so this is at least 1.
     return weights
 
 
@@ -59,5 +62,5 @@ def in_phase_with(reference: Tensor, maps: Tensor) -> Tensor:
     return maps * torch.exp(-1j * seen.angle())[:, :, None]
 
 
-def _normalised(vectors: Tensor) -> Tensor:
-    return vectors / power(vectors).sum(2, keepdim=True).clamp_min(1e-30).sqrt()
+def _length(vectors: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(vectors, dim=2, keepdim=True)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from tfpnp import batches
 from tfpnp.errors import InputError
+from tfpnp.hardware import upload
 from tfpnp.mri.calibration.block import SHORTEST_SIDE, find_block
 from tfpnp.mri.calibration.cache import cached_espirit
 from tfpnp.mri.calibration.coils import compression, mix, whitening
@@ -33,10 +34,13 @@ class Calibrated:
 
 
 def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) -> list[Calibrated]:
-    """One problem for each slice: oversampling removed, coils whitened and compressed, maps and noise estimated."""
-    energies = power(measured.kspace).sum((0, 2, 3))
+    """One problem for each slice: oversampling removed, coils whitened and compressed, maps and noise estimated.
+
+    The calibration block and the coils' matrices are small, so their algebra is done on the host, for a few waits.
+    """
+    energies = power(measured.kspace).sum((0, 2, 3)).cpu()
     alive = energies > DEAD * energies.max()
-    embedding = torch.eye(len(alive), dtype=torch.complex64, device=alive.device)[:, alive]
+    embedding = torch.eye(len(alive), dtype=torch.complex64)[:, alive]
     if embedding.shape[1] < len(alive):
         measured = measured.with_coils(alive)
     measured = measured.without_oversampling()
@@ -49,28 +53,32 @@ def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) ->
 
     block = _calibration_block(measured, own_block) if coils > 1 and measured.maps is None else None
     if coils > 1:
-        samples = mix(mixing, kspace[..., mask][..., None] if block is None else block)
+        samples = kspace[..., mask][..., None] if block is None else block
+        samples = mix(mixing.to(samples.device), samples)
         # A separate reference has a scale and a noise level of its own.
         level = noise_std if block is None or block is own_block else (unexplained_power(samples) / 2).sqrt()
         rotation = compression(samples, level)
         mixing, unmixing = rotation @ mixing, unmixing @ rotation.mH
+    if block is not None:
+        block = mix(mixing, block)
+    on_host = [mixing, torch.linalg.qr(unmixing).R, embedding @ unmixing, noise_std, compact(mask)]
+    mixing, triangular, to_own_coils, noise_std, operator_mask = upload(on_host, kspace.device)
+    finishing = Finishing(triangular, measured.framing)
+    if coils > 1:
         kspace = mix(mixing, kspace)
-    finishing = Finishing(torch.linalg.qr(unmixing).R, measured.framing)
-    to_own_coils = embedding @ unmixing
 
     groups: Iterable[tuple[list[int], Tensor | None]]
     if block is not None:
         shape = tuple(mask.shape)
-        groups = _by_sets((cached_espirit if cache else espirit)(mix(mixing, block), shape), shape)
+        groups = _by_sets(cached_espirit(block, shape) if cache else espirit(block, shape, kspace.device), shape)
     elif measured.maps is not None:
         groups = [(list(range(count)), _unit_norm(mix(mixing[:, None], measured.maps)))]
     else:
         groups = [(list(range(count)), None)]
 
     calibrated: dict[int, Calibrated] = {}
-    operator_mask = compact(mask)
     for positions, maps in groups:
-        index = slice(None) if len(positions) == count else torch.tensor(positions, device=mask.device)
+        index = slice(None) if len(positions) == count else upload([torch.tensor(positions)], kspace.device)[0]
         operator = CartesianOperator(operator_mask.expand(len(positions), -1, -1, -1), maps)
         if real and block is not None:
             operator = _with_the_images_phase(operator, kspace[index])
@@ -89,8 +97,8 @@ def compact(mask: Tensor) -> Tensor:
 
 
 def _centre(kspace: Tensor, mask: Tensor) -> Tensor | None:
-    block = find_block(mask.cpu().numpy())
-    return None if block is None else kspace[..., block[0], block[1]]
+    block = find_block(mask.numpy())
+    return None if block is None else kspace[..., block[0], block[1]].cpu()
 
 
 def _calibration_block(measured: Measured, own: Tensor | None) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from tfpnp.errors import require
+from tfpnp.hardware import upload
 from tfpnp.mri.calibration.echo import window
 from tfpnp.mri.calibration.measured import Measured
 from tfpnp.transforms.algebra import power
@@ -82,10 +83,11 @@ def require_real(measured: Measured) -> None:
         return
     size = (LOW_RESOLUTION, LOW_RESOLUTION)
     centre = resize_centre(mask, size)
-    whole = centre.all()
-    taper = torch.hann_window(LOW_RESOLUTION + 2, periodic=False, device=mask.device)[1:-1]
+    whole = bool(centre.all())
+    taper = torch.hann_window(LOW_RESOLUTION + 2, periodic=False)[1:-1]
     # Symmetric weights keep a real image real. With gaps it aliases, and then neither its sign nor maps can be judged.
     weights = taper[:, None] * taper * (centre & centre.flip(0, 1))
+    (weights,) = upload([weights], kspace.device)
     images = ifft(resize_centre(resize_centre(kspace, size) * weights, mask.shape))
     if maps is not None:
         unit_maps = maps[:, 0] / power(maps[:, 0]).sum(1, keepdim=True).sqrt().clamp_min(1e-6)
