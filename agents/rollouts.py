@@ -93,13 +93,15 @@ def roll_out(
     for start, samples in zip(starts, places, strict=True):
         part = Placed(samples, start.batch)
         states.append(part)
+        default = task.actions.default(start.batch.progress.problem)
+        defaults = default.new_zeros(count, task.actions.size).index_put((samples,), default)
         running = torch.ones(count, dtype=torch.bool, device=device)
         state = privileged_observation(task, part.batch)
         for time in range(horizon):
             samples = part.places
             with torch.no_grad():
                 offset = actor.offset(unprivileged(actor, state))
-            action = squash(task.actions.default(part.batch.progress.problem), offset + action_noise[time, samples])
+            action = squash(defaults[samples], offset + action_noise[time, samples])
             after, reward, ended = task.transition(part.batch, action)
             critic_follows = time + 1 == horizon < task.rules.max_steps
             with torch.set_grad_enabled(torch.is_grad_enabled() and critic_follows):
