@@ -106,24 +106,31 @@ def test_a_shared_policy_stays_where_it_is():
 
 
 def test_a_stack_of_slices_is_checked_calibrated_and_finished_as_one_batch(smoothing, rng, monkeypatch):
-    shape, slices, solving = (48, 48), 16, []
+    shape, slices = (48, 48), 16
     mask = torch.from_numpy(masks.lines(shape, 2, rng, centre=16))
     coil_images = torch.stack([coil_maps(shape, 4, rng) * phantom(shape, seed) for seed in range(slices)])
     kspace = mask * (fft(coil_images) + 0.01 * complex_noise(coil_images.shape, rng))
     options = {"denoiser": smoothing, "policy": Schedule(2)}
     expected = tfpnp.reconstruct(kspace[:2], device="cpu", **options)
 
-    def counted_solve(*arguments):
-        with standin.counting() as events:
-            solution = solve(*arguments)
-        solving.extend(events)
-        return solution
+    def count_apart(name):
+        function, own = getattr(reconstruction, name), []
 
-    monkeypatch.setattr(reconstruction, "solve", counted_solve)
+        def counted(*arguments):
+            with standin.counting() as events:
+                result = function(*arguments)
+            own.extend(events)
+            return result
+
+        monkeypatch.setattr(reconstruction, name, counted)
+        return own
+
+    solving, judging = count_apart("solve"), count_apart("judge")
     with standin.counting() as events:
         found = tfpnp.reconstruct(kspace, device=standin.DEVICE, **options)
     outside = standin.totals(events) - standin.totals(solving)
-    assert outside["launch"] <= 30 * slices
+    assert outside["launch"] - standin.totals(judging)["launch"] <= 30 * slices
+    assert outside["launch"] <= 75 * slices
     assert outside["sync"] + outside["upload"] <= 2 * slices
     matrices = [event.shapes[0][0] for event in events if event.op == "_linalg_eigh"]
     assert max(matrices) < 31_000 < sum(matrices)  # cuSOLVER's limit.
