@@ -87,6 +87,14 @@ def test_a_spike_is_named_with_its_sample(name):
     assert [warning.filename for warning in caught] == [__file__]
 
 
+def test_a_spike_that_the_image_fits_exactly_is_named_too():
+    measurements = measure(FOURIER, 0.01)
+    row, column = SAMPLED[0, 0, 20:, 20:].nonzero()[0] + 20
+    measurements[0, 0, row, column] += measurements.abs().max() / 2
+    with pytest.warns(MisfitWarning, match="a spike"):
+        tfpnp.solve(measurements, FOURIER, 0.01, solver="zero_filled")
+
+
 def test_the_mean_of_a_bright_image_is_no_spike():
     loose = Schedule(1, mu=3.0, eta=0.3)
     result = tfpnp.solve(FOURIER[0](IMAGE + 3), FOURIER, 0.01, denoiser="soft_threshold", policy=loose)

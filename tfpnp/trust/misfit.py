@@ -12,6 +12,7 @@ from tfpnp.transforms.algebra import conjugate_gradients, dot, power
 from tfpnp.trust.residual import Residual, grid
 
 WINDOW = 9  # The side of a sample's neighbourhood.
+FITTED = 0.4  # How much a sample's contrast counts if the image explains it.
 SHIFT = 2  # Pixels along a line. Shifts from a quarter of this to one and a half times it show.
 SIGNIFICANT = 4.0  # Standard errors.
 MISSING = 0.3  # A line must be weaker than the image's by this share, since a solver may overshoot a little.
@@ -50,7 +51,8 @@ def describe_misfit(values: Sequence[float]) -> str | None:
 def _spike(problem: Problem, residual: Residual) -> Tensor:
     """How far a sample's power stands above its neighbours', in the measurements or in the residual.
 
-    A solver may fit most of a spike, with stripes. A true peak differs from it in being fitted almost exactly.
+    A solver may fit a spike, with stripes or a second set of maps. True peaks are fitted too, so a
+    sample that is fitted counts for less.
     """
     sampled = residual.measured > 0
     powers = torch.stack([residual.measured, residual.unexplained], 1)
@@ -63,7 +65,9 @@ def _spike(problem: Problem, residual: Residual) -> Tensor:
     # The sample that holds the image's mean stands alone by nature.
     of_constant = grid(power(problem.operator.forward(torch.ones_like(residual.backprojected))))
     ordinary = of_constant < 0.1 * of_constant.sum((1, 2), keepdim=True)
-    return (contrast.amax(1) * (sampled & large & unexplained & ordinary)).amax((1, 2))
+    # Among real measurements, a lone bright one that is fitted may be a star.
+    weight = torch.where(unexplained, 1.0, FITTED if residual.overlap.is_complex() else 0.0)
+    return (contrast.amax(1) * weight * (sampled & large & ordinary)).amax((1, 2))
 
 
 def _sum_of_neighbours(values: Tensor) -> Tensor:

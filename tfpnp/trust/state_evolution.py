@@ -2,37 +2,19 @@
 
 A Haar coefficient of power v is known up to noise and aliasing of power τ, and a Wiener filter leaves an error of
 v τ / (v + τ). The aliasing comes from those very errors, so each subband's τ is a fixed point:
-τ = noise + coupling × the subbands' mean errors. The image stands in for v, and a probe measures the coupling.
+τ = noise + coupling × the subbands' errors. The image stands in for v, and a probe measures the coupling.
 """
 
-from dataclasses import dataclass
-from functools import lru_cache
-
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from tfpnp.physics.problem import Problem
 from tfpnp.transforms.algebra import power
-from tfpnp.transforms.subbands import Subbands
-from tfpnp.transforms.wavelets import HAAR
+from tfpnp.trust.blocks import HaarBlocks
 
-NEWTON_STEPS = 6
+NEWTON_STEPS = 5
 UNSEEN = 1e-4  # The least mean eigenvalue that a subband is taken to have.
 TINY = 1e-14  # Of powers in normalised units.
-
-
-@dataclass(frozen=True)
-class _Bands:
-    """Between coefficients (batch, planes, count) and values for each subband (batch, 1, subbands)."""
-
-    index: Tensor
-
-    def total(self, values: Tensor) -> Tensor:
-        return values.new_zeros(len(values), 1, HAAR.subbands).index_add_(2, self.index, values.sum(1, keepdim=True))
-
-    def spread(self, values: Tensor) -> Tensor:
-        return values.index_select(2, self.index)
 
 
 def expected_error(
@@ -51,32 +33,32 @@ def expected_error(
         probe: White, of unit power inside the support.
         response: Aᴴ A applied to the probe.
     """
-    basis = Subbands.of(HAAR, image)
-    bands = _bands(basis, image.device)
-    images = torch.cat([probe, response, image, descent, problem.backprojection])
-    sent, received, found, missed, measured = basis.analyse(images)[:, :, 0].chunk(5)
+    haar = HaarBlocks.on(image.device)
+    backprojection = problem.backprojection
+    coefficients = haar.analyse(
+        torch.stack([probe, image, response, backprojection - descent, backprojection, descent])
+    )
+    sent, received = coefficients[:2], coefficients[2:4]  # The probe and the image, and Aᴴ A applied to each.
+    energies = haar.total(power(coefficients))
+    count = energies[0].clamp_min(1)  # Of the coefficients inside the support.
+    _, of_image, _, _, of_measured, of_descent = energies / count
 
-    count = bands.total(power(sent)).clamp_min(1)  # Of the coefficients inside the support.
-    gain = (bands.total((sent.conj() * received).real) / count).clamp_min(UNSEEN)  # The mean eigenvalue of Aᴴ A.
-    gains = bands.spread(gain)
-    aliasing = bands.total(power(received - gains * sent)) / count
-    own_aliasing = bands.total(power(measured - missed - gains * found)) / count
-    coupling = _coupling(aliasing, own_aliasing, bands.total(power(found)) / count, count) / gain.mT**2
+    gain = (haar.total((sent[0].conj() * received[0]).real) / count).clamp_min(UNSEEN)  # Aᴴ A's mean eigenvalue.
+    gains = haar.spread(gain)
+    aliasing, own_aliasing = haar.total(power(received.addcmul(gains, sent, value=-1))) / count
+    coupling = _coupling(aliasing, own_aliasing, of_image, count) / (gain.mT**2 * count)
 
     # Noise cannot be more than the weakest subband's measurements.
-    weakest = (bands.total(power(measured)) / (count * gain)).amin(2, keepdim=True)
     least, most = (problem.components * variance for variance in noise_range)
-    noise = most.minimum(weakest).maximum(least).clamp_min(TINY)
+    noise = most.minimum((of_measured / gain).amin(2, keepdim=True)).maximum(least + TINY)
 
-    missed = missed * gains.rsqrt()
-    signal = power(found + missed)
-    disturbance = _fixed_point(bands, signal, noise / gain, coupling / count)
-    best = signal / (1 + signal / bands.spread(disturbance))
-
+    missed = coefficients[5] * gains.rsqrt()
+    signal, left = power(torch.stack([sent[1] + missed, missed]))
+    disturbance = haar.spread(_fixed_point(haar, signal, noise / gain, coupling))
+    best = signal / (1 + signal / disturbance)
     # A solver that stopped short left more than noise in the residual.
-    left = power(missed)
-    beyond_noise = (1 - noise * count / bands.total(left).clamp_min(TINY)).clamp_min(0)
-    return _spread_over_pixels(basis, best + left * bands.spread(beyond_noise))
+    beyond_noise = (1 - noise * gain / of_descent).clamp_min(0)
+    return haar.over_pixels(best.addcmul(left, haar.spread(beyond_noise)), image.shape)
 
 
 def _coupling(aliasing: Tensor, own_aliasing: Tensor, powers: Tensor, count: Tensor) -> Tensor:
@@ -90,34 +72,20 @@ def _coupling(aliasing: Tensor, own_aliasing: Tensor, powers: Tensor, count: Ten
         own_aliasing: The same from the image, whose subbands have these `powers`.
     """
     sizes = count / count.sum(2, keepdim=True)
-    finest, overall = powers[..., -1:], (sizes * powers).sum(2, keepdim=True)
-    scattered = own_aliasing[..., -1:] / aliasing[..., -1:].clamp_min(TINY)
+    finest, overall = powers[..., -1:], powers @ sizes.mT
+    scattered = own_aliasing[..., -1:] / (aliasing[..., -1:] + TINY)
     across = ((scattered - finest) / (overall - finest).clamp_min(TINY)).clamp(0, 1)
-    return aliasing.mT * ((1 - across) * torch.eye(HAAR.subbands, device=count.device) + across * sizes)
+    return aliasing.mT * torch.eye(count.shape[2], device=count.device).lerp(sizes, across)
 
 
-def _fixed_point(bands: _Bands, signal: Tensor, noise: Tensor, coupling: Tensor) -> Tensor:
+def _fixed_point(haar: HaarBlocks, signal: Tensor, noise: Tensor, coupling: Tensor) -> Tensor:
     """τ = noise + coupling × the total of v τ / (v + τ), by Newton's method from above, where it cannot overshoot."""
-    identity = torch.eye(HAAR.subbands, device=signal.device)
-    disturbance = noise + bands.total(signal) @ coupling.mT
+    identity = torch.eye(noise.shape[2], device=signal.device)
+    disturbance = noise.baddbmm(haar.total(signal), coupling.mT)
     for _ in range(NEWTON_STEPS):
-        kept = signal / (signal + bands.spread(disturbance))
-        slope = bands.total(kept**2)
-        intercept = disturbance * (bands.total(kept) - slope)
-        step = torch.linalg.solve_ex(identity - coupling * slope, noise.mT + coupling @ intercept.mT).result.mT
+        weights = signal / (signal + haar.spread(disturbance))
+        kept, slope = haar.total(torch.stack([weights, weights**2]))
+        intercept = noise.baddbmm(disturbance * (kept - slope), coupling.mT)
+        step = torch.linalg.solve_ex(identity.addcmul(coupling, slope, value=-1), intercept.mT).result.mT
         disturbance = step.fmin(disturbance).maximum(noise)
     return disturbance
-
-
-def _spread_over_pixels(basis: Subbands, powers: Tensor) -> Tensor:
-    """Each coefficient's power, shared equally by the pixels of its block."""
-    pixels, *details = basis.unpack(powers[:, :, None])
-    for first in range(0, len(details), 3):
-        pixels = F.interpolate(sum(details[first : first + 3], start=pixels), scale_factor=2) / 4
-    return pixels[..., : basis.shape[0], : basis.shape[1]]
-
-
-@lru_cache(maxsize=8)
-def _bands(basis: Subbands, device: torch.device) -> _Bands:
-    sizes = torch.tensor([rows * columns for rows, columns in basis.shapes])
-    return _Bands(torch.repeat_interleave(sizes).to(device))
