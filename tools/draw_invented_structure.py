@@ -14,7 +14,7 @@ from tfpnp.mri import masks
 from tfpnp.transforms.fourier import fft
 
 SIDE, NOISE, ACCELERATIONS = 176, 0.005, (2, 6)
-RADIUS = 11
+CENTRE, RADIUS = (143, 127), 17  # Of the circle around what is invented. Check it when the weights change.
 LARGEST_ERROR = 0.2
 
 
@@ -26,13 +26,9 @@ def main(output: str) -> None:
     results = [tfpnp.reconstruct(scan, uncertainty=True) for scan in scans]
 
     inside = ndimage.binary_fill_holes(truth > 0.08)
-    worst = ndimage.gaussian_filter((np.abs(results[-1].image) - truth) ** 2, 2) * ndimage.binary_erosion(
-        inside, iterations=RADIUS
-    )
-    row, column = np.unravel_index(worst.argmax(), worst.shape)
     rows, columns = (np.flatnonzero(inside.any(axis)) for axis in (1, 0))
 
-    figure = Figure(figsize=(12, 6), layout="constrained")
+    figure = Figure(figsize=(12, 5.6), layout="constrained")
     for axes, rate, result in zip(figure.subplots(2, 4), ACCELERATIONS, results, strict=True):
         error = np.abs(np.abs(result.image) - truth)
         psnr = -10 * np.log10(np.mean(error[inside] ** 2))
@@ -44,11 +40,11 @@ def main(output: str) -> None:
         }
         for axis, (title, (values, colours, top)) in zip(axes, panels.items(), strict=True):
             shown = axis.imshow(values, cmap=colours, vmin=0, vmax=top)
-            axis.add_patch(Circle((column, row), RADIUS, fill=False, color="cyan"))
+            axis.add_patch(Circle(CENTRE, RADIUS, fill=False, color="cyan"))
             axis.set(title=title, xlim=(columns[0] - 4, columns[-1] + 4), ylim=(rows[-1] + 4, rows[0] - 4))
             axis.set_axis_off()
         figure.colorbar(shown, ax=axes, shrink=0.8, label="share of the peak")
-    figure.savefig(output, dpi=90)
+    figure.savefig(output, dpi=110)
 
 
 if __name__ == "__main__":
