@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: train evaluate tensorboard test lint install
+.PHONY: train evaluate tensorboard test lint docs layout install
 
 train: install
 	$(BIN)/python train.py $(ARGS)
@@ -16,13 +16,18 @@ tensorboard: install
 test: install
 	$(BIN)/python -m pytest $(ARGS)
 
-# mypy and import-linter read the installed layout, in which agents/ and envs/ are inside tfpnp/.
-lint: install
+lint: install layout
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/lint && mkdir -p build/lint && cp -r tfpnp build/lint/ && cp -r agents envs conf build/lint/tfpnp/
-	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p tfpnp
-	cd build/lint && PYTHONPATH=. ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/layout && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p tfpnp
+	cd build/layout && PYTHONPATH=. ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+docs: install layout
+	$(BIN)/mkdocs build --strict
+
+# mypy, import-linter and the API reference read the installed layout, in which agents/, envs/ and conf/ are inside tfpnp/.
+layout:
+	rm -rf build/layout && mkdir -p build/layout && cp -r tfpnp build/layout/ && cp -r agents envs conf build/layout/tfpnp/
 
 install: .venv/installed
 
