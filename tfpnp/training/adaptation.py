@@ -65,6 +65,7 @@ def adapt_denoiser(solver: Solver, controller: Controller, problems: Sequence[Pr
     denoiser, module = _trainable_copy(solver.denoiser, cases[0].validation.whole.device)
     student, optimiser = solver.changed(denoiser=denoiser), Adam(module.parameters(), LEARNING_RATE, (0.8, 0.99))
 
+    lenient = _ForAnyDenoiser(controller)
     best, best_errors = solver, torch.cat([case.first_errors / case.first_errors.sum() for case in cases])
     steps = ROUNDS * STEPS_IN_A_ROUND
     for step in range(steps):
@@ -73,13 +74,13 @@ def adapt_denoiser(solver: Solver, controller: Controller, problems: Sequence[Pr
         optimiser.zero_grad()
         if (step + 1) % STEPS_IN_A_ROUND:
             continue
-        errors = torch.cat([case.validate(student) / case.first_errors.sum() for case in cases])
+        errors = torch.cat([case.validate(student, lenient) / case.first_errors.sum() for case in cases])
         rise = errors - best_errors
         if not rise.sum() < rise.norm():  # By a standard error.
             break
         if errors.sum() < len(cases):
             best, best_errors = solver.changed(denoiser=_frozen_copy(denoiser)), errors
-    return (solver, controller) if best is solver else (best, _ForAnyDenoiser(controller))
+    return (solver, controller) if best is solver else (best, lenient)
 
 
 @dataclass(frozen=True)
@@ -103,9 +104,9 @@ class _Case:
         iterations = 0 if solution.diverged else int(solution.iterations)
         return cls(validation, solution.parameters, iterations, _squared_errors(validation, solution.image))
 
-    def validate(self, solver: Solver) -> Tensor:
-        progress = advance(solver, begin(solver, self.validation.kept), self.choices, self.iterations)
-        return _squared_errors(self.validation, solver.image(progress.state))
+    def validate(self, solver: Solver, controller: Controller) -> Tensor:
+        """The controller chooses anew, as it will for the result."""
+        return _squared_errors(self.validation, solve(solver, self.validation.kept, controller).image)
 
     def backpropagate(self, solver: Solver, seed: int) -> None:
         """Through the last iteration only: more cost more, and teach no more."""
