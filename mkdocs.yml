@@ -63,7 +63,7 @@ hooks:
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  features: [content.code.copy, navigation.footer, navigation.sections, toc.integrate]
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default

@@ -33,8 +33,8 @@ def _settings(reference: str, prefix: str = "") -> str:
         description = _description(type(defaults), field.name)
         if isinstance(value, Enum):
             description += "".join(f"<br>`{one.name}`: {_description(type(value), one.name)}" for one in type(value))
-        rows.append((f"`{prefix}{field.name}`", _default(value), description))
-    return _table(("Setting", "Default", "Meaning"), rows)
+        rows.append((_assignment(prefix + field.name, value), description))
+    return _table(("Setting and default", "Meaning"), rows)
 
 
 def _presets(group: str) -> str:
@@ -54,16 +54,14 @@ def _description(kind: type, name: str) -> str:
     return " ".join(docstring.value.split())
 
 
-def _default(value: Any) -> str:
+def _assignment(key: str, value: Any) -> str:
     """As on the command line. A group of settings shows only where it departs from the group's own defaults."""
     if is_dataclass(value):
         usual = vars(type(value)())
-        return ", ".join(f"`{key}={_written(own)}`" for key, own in vars(value).items() if own != usual[key])
-    return f"`{_written(value)}`"
-
-
-def _written(value: Any) -> str:
-    return json.dumps(value).replace('"', "")
+        changes = [_assignment(f"{key}.{name}", own) for name, own in vars(value).items() if own != usual[name]]
+        return "<br>".join([f"`{key}.*`", *changes])
+    written = json.dumps(value).replace('"', "")
+    return f"`{key}`=<wbr>`{written}`"
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
