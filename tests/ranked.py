@@ -9,7 +9,9 @@ import torch
 from tfpnp import batches, ranks
 from tfpnp.agents.settings import AgentSettings, PolicyTraining
 from tfpnp.agents.trainer import PolicyTrainer
+from tfpnp.data.dataset import training_sets
 from tfpnp.data.settings import DataSettings
+from tfpnp.solvers import make_solver
 from tfpnp.training import optimisation
 from tfpnp.training.denoiser import DenoiserTrainer, DenoiserTraining
 from tfpnp.tuning.rules import Rules
@@ -26,15 +28,16 @@ def gradients(images, denoiser, seeds):
 
     with (
         mock.patch.object(optimisation, "safe_step", record),
-        mock.patch("torch.cpu._is_avx512_bf16_supported", return_value=False),
+        mock.patch("tfpnp.hardware._cpu_has_bfloat16", return_value=False),
     ):
-        trainer = DenoiserTrainer(DenoiserTraining(data=data, **shared))
+        trainer = DenoiserTrainer(DenoiserTraining(data=data, **shared), *training_sets(data))
         parts = [trainer._batch(trainer.data, 2, np.random.default_rng(seed)) for seed in seeds]
         with mock.patch.object(trainer, "_batch", return_value=list(map(torch.cat, zip(*parts, strict=True)))):
             trainer.step(0, None, 1.0)
 
         agent = AgentSettings(width=8, stops=False, denoiser_learning_rate=1e-3)
-        trainer = PolicyTrainer(PolicyTraining(data=data, agent=agent, rules=Rules(max_steps=2), **shared))
+        settings = PolicyTraining(data=data, agent=agent, rules=Rules(max_steps=2), **shared)
+        trainer = PolicyTrainer(settings, make_solver("admm", denoiser), *training_sets(data))
         examples = [trainer.data.draw(np.random.default_rng([seed, i])) for seed in seeds for i in range(2)]
         parts = batches.join_by_layout([batches.Placed(torch.tensor([i]), one) for i, one in enumerate(examples)])
         starts = [batches.Placed(part.places, trainer.learner.task.begin(part.batch)) for part in parts]
