@@ -20,7 +20,6 @@ from tfpnp.envs.compiling import Compiler
 from tfpnp.envs.task import Task
 from tfpnp.errors import InputError, require
 from tfpnp.hardware import choose_device, is_accelerator
-from tfpnp.physics.problem import Domain
 from tfpnp.solvers import Solver, make_solver, solver_class
 from tfpnp.training import checkpoints
 from tfpnp.training.run import Trainer, exclusive, run
@@ -72,7 +71,9 @@ def make_trainer(
     if start is None or start == "new":
         solver, controller = make_solver(chosen, denoiser), None
     else:
-        solver, controller = choose_controller(chosen, denoiser, start, real=modality.domain != Domain.complex)
+        solver, controller = choose_controller(
+            chosen, denoiser, start, real=modality.general and modality.real, general=modality.general
+        )
     if not isinstance(controller, Policy | None):
         raise InputError(f"policy {settings.policy} is a {type(controller).__name__}; only a Policy can be fine-tuned")
     if controller:

@@ -100,7 +100,9 @@ def solve(
         check_operator(operator, given)
         like = operator.adjoint(given)
         domain = Domain.named(domain or ("complex" if like.is_complex() else "real"))
-        solver, controller = choose_controller(solver, denoiser, policy, real=domain is not Domain.complex)
+        solver, controller = choose_controller(
+            solver, denoiser, policy, real=domain is not Domain.complex, general=True
+        )
         if adapt:
             require_adaptable(solver)
 

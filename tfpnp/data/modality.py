@@ -51,6 +51,7 @@ class Modality:
             the results, captions, groups and sweeps.
         domain: The values that its images can take.
         suffixes: Of the files that `load` reads.
+        general: No policy ships for it in particular, so it gets the one for any operator.
         settings: The run's `data`.
         reward: The run's `reward`.
     """
@@ -59,6 +60,7 @@ class Modality:
     conditions: Mapping[str, Distribution] = MappingProxyType({})
     domain: str = Domain.positive
     suffixes: ClassVar[tuple[str, ...]] = IMAGE_SUFFIXES
+    general: ClassVar[bool] = True
     settings = DataSettings()
     reward = Reward.psnr
 

@@ -42,6 +42,7 @@ class Mri(Modality):
 
     name = "mri"
     domain = Domain.complex
+    general = False
     suffixes = tuple(dict.fromkeys(IMAGE_SUFFIXES + SCAN_SUFFIXES))
 
     def distributions(self) -> Mapping[str, Distribution]:

@@ -17,6 +17,7 @@ def choose_controller(
     policy: str | Path | Controller | None,
     *,
     real: bool = False,
+    general: bool = False,
 ) -> tuple[Solver, Controller]:
     """The solver around its denoiser, and the controller that drives it. Each is built once.
 
@@ -26,10 +27,13 @@ def choose_controller(
         policy: A file, a run folder, `module:name`, a controller or `shipped`. By default the shipped policy if one
             fits, and else the solver's defaults.
         real: The images are real, for which another policy ships.
+        general: The operator is not MRI's.
     """
     denoiser = load_denoiser(denoiser) if denoiser else None
     controller = None if policy in (None, "shipped") else load_controller(policy)
-    trained = controller if controller and controller.fit else shipped_policy(solver, denoiser, real=real)
+    trained = (
+        controller if controller and controller.fit else shipped_policy(solver, denoiser, real=real, general=general)
+    )
     name = solver if isinstance(solver, str) else solver.name
     require(trained or policy != "shipped", f"no policy ships for solver {name} with this denoiser")
 
