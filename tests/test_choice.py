@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, make_examples, relative_error
+from helpers import ROOT, make_examples, phantom, relative_error
 
 import tfpnp
 import tfpnp.envs
@@ -15,6 +15,7 @@ from tfpnp.denoisers import load_denoiser
 from tfpnp.digests import content_digest
 from tfpnp.envs.controller import AgentController
 from tfpnp.errors import InputError
+from tfpnp.physics import Holes
 from tfpnp.solvers import make_solver
 from tfpnp.solvers.admm import Admm
 from tfpnp.tuning.choice import choose_controller
@@ -22,6 +23,7 @@ from tfpnp.tuning.controllers import Schedule
 from tfpnp.tuning.loop import solve
 from tfpnp.tuning.policy import Policy
 from tfpnp.tuning.rules import Rules
+from tfpnp.tuning.shipped import shipped_policy
 
 HOLDS_A_FUNCTION = """
 from tfpnp.denoisers import Denoiser
@@ -141,3 +143,10 @@ def test_a_relative_action_of_zero_is_the_default(smoothing, small_data):
     solver = make_solver("admm", smoothing)
     found, expected = (solve(solver, problem, one).image for one in (controller, Schedule(12)))
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+def test_any_operator_gets_a_policy_that_copes_with_little_noise_and_large_holes():
+    image, operator = phantom((48, 48))[None, None], Holes((torch.rand(1, 1, 48, 48) < 0.3).float())
+    measured, for_mri = operator.forward(image), shipped_policy("admm", real=True)
+    general, other = (tfpnp.solve(measured, operator, 0.002, policy=policy).image for policy in (None, for_mri))
+    assert relative_error(general, image) < 0.7 * relative_error(other, image)

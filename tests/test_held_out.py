@@ -14,6 +14,7 @@ from tfpnp.agents.trainer import train_policy
 from tfpnp.commands import evaluate, train
 from tfpnp.data.dataset import evaluation_sets
 from tfpnp.data.held_out import HeldOutRecipe
+from tfpnp.data.modality import make_modality
 from tfpnp.denoisers import TotalVariation
 from tfpnp.mri import masks
 from tfpnp.solvers import make_solver
@@ -70,3 +71,10 @@ def test_undersampled_scans_train_a_denoiser_and_are_ranked_by_held_out_error(ca
         text = (tmp_path / "report" / name).read_text("utf-8")
         assert "held-out score" in text
         assert "PSNR gain" not in text
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(undersampled, small_data, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("TFPNP_CACHE", str(tmp_path / "file"))
+    modality = make_modality("mri", replace(small_data, path=str(undersampled))).scored_by("held_out")
+    assert next(evaluation_sets(modality=modality)[0].cases(1)).example.problem.operator.maps.any()

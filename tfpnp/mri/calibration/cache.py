@@ -1,6 +1,7 @@
 """Coil maps kept on disk between training runs."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 
 from torch import Tensor, view_as_complex, view_as_real
@@ -25,5 +26,6 @@ def _entry(block: Tensor, shape: tuple[int, ...]) -> Eigenmaps:
     except InputError:  # Missing or damaged.
         (maps,) = espirit(block, shape)
         tensors = {"vectors": view_as_real(maps.vectors.contiguous()), "margins": maps.margins.contiguous()}
-        storage.save(path, "calibration", {}, tensors)
+        with suppress(OSError):  # A cache that cannot be written only costs time.
+            storage.save(path, "calibration", {}, tensors)
     return Eigenmaps(view_as_complex(tensors["vectors"]), tensors["margins"])
