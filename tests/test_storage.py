@@ -84,3 +84,12 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(saved):
 def test_each_shipped_denoiser_has_its_policy(denoiser, real, expected):
     solver, policy = choose_controller("admm", denoiser, None, real=real)
     assert solver.denoiser.identity == policy.fit.denoiser == denoisers.load_denoiser(expected).identity
+
+
+def test_a_denoiser_first_used_in_inference_mode_can_still_enter_a_gradient(tiny_denoiser):
+    image, noise = make_examples(1).exact, denoisers.Noise(torch.full((1, 1, 1, 1), 0.1))
+    with torch.inference_mode():
+        denoiser = denoisers.load_denoiser(tiny_denoiser)
+        denoiser(image, noise)
+    denoiser.precise()(denoiser(image.requires_grad_(), noise), noise).abs().sum().backward()
+    assert image.grad.abs().max() > 0

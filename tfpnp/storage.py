@@ -10,6 +10,7 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from tfpnp.errors import reading, require
@@ -39,6 +40,7 @@ def save(path: Path, kind: str, description: Mapping[str, Any], tensors: Mapping
         partial.write_bytes(safetensors.torch.save(stored, metadata={"tfpnp": header}))
 
 
+@torch.inference_mode(False)  # Shipped weights are kept, and may later enter a gradient.
 def load(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """Read what `save` wrote in any release, in today's form. It holds only numbers and JSON, so it runs no code."""
     with reading(path):

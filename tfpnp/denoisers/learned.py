@@ -58,10 +58,13 @@ class LearnedDenoiser(Denoiser):
 
     def __call__(self, image: Tensor, noise: Noise) -> Tensor:
         if image.device not in self._networks:
-            network = self.network().requires_grad_(False)
-            dtype = self.dtype or convolution_dtype(image.device)
-            if self.dtype is torch.float32 and image.is_cuda:
-                dtype = torch.float64  # cuDNN would round float32 to TF32, in the backward pass too.
-            network.to(image.device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            self._networks[image.device] = network
+            self._networks[image.device] = self._frozen_on(image.device)
         return self._networks[image.device](image, noise)
+
+    @torch.inference_mode(False)  # The network is kept, and may later enter a gradient.
+    def _frozen_on(self, device: torch.device) -> Network:
+        dtype = self.dtype or convolution_dtype(device)
+        if self.dtype is torch.float32 and device.type == "cuda":
+            dtype = torch.float64  # cuDNN would round float32 to TF32, in the backward pass too.
+        network = self.network().requires_grad_(False)
+        return network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]

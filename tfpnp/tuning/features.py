@@ -50,6 +50,7 @@ def expected_energy(problem: Problem, encoding: Tensor) -> Tensor:
 
 
 @lru_cache(maxsize=8)
+@torch.inference_mode(False)
 def _probe(shape: torch.Size, device: torch.device) -> Tensor:
     # Policies are trained on features of this very draw, and NumPy guarantees the stream of RandomState.
     angles = np.random.RandomState(0).uniform(0, 2 * np.pi, (1, *shape))
