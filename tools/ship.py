@@ -1,12 +1,13 @@
 """Put a run's policy among the shipped ones, and with it the denoiser that the run fine-tuned, in float16.
 
-python tools/ship.py RUN_FOLDER DENOISER_NAME [--general]
+python tools/ship.py RUN_FOLDER DENOISER_NAME [--general] [--last] [--stop-sooner LOG_ODDS]
 """
 
 import argparse
 from dataclasses import replace
+from pathlib import Path
 
-from tfpnp import ASSETS
+from tfpnp import ASSETS, storage
 from tfpnp.denoisers import LearnedDenoiser
 from tfpnp.tuning.policy import Policy
 
@@ -14,9 +15,15 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("run")
 parser.add_argument("denoiser", choices=["unet", "unet_scans", "unet_real"])
 parser.add_argument("--general", action="store_true", help="it is the policy for any operator")
+parser.add_argument("--last", action="store_true", help="take the actor of the run's last step, not its best")
+parser.add_argument("--stop-sooner", type=float, default=0, help="lower the log odds of going on by this")
 arguments = parser.parse_args()
 
 policy = Policy.load(arguments.run)
+if arguments.last:
+    _, tensors = storage.load(Path(arguments.run, "checkpoint.safetensors"), "checkpoint")
+    policy.actor.load_state_dict(storage.under("actor", tensors))
+policy.actor.stopping[-1].bias.data -= arguments.stop_sooner
 weights = {name: weight.half() for name, weight in policy.denoiser.weights.items()}
 denoiser = LearnedDenoiser(policy.denoiser.architecture, weights)
 path = ASSETS / "denoisers" / f"{arguments.denoiser}.safetensors"
