@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -150,3 +151,16 @@ def test_any_operator_gets_a_policy_that_copes_with_little_noise_and_large_holes
     measured, for_mri = operator.forward(image), shipped_policy("admm", real=True)
     general, other = (tfpnp.solve(measured, operator, 0.002, policy=policy).image for policy in (None, for_mri))
     assert relative_error(general, image) < 0.7 * relative_error(other, image)
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.2])
+def test_the_default_policy_takes_the_noise_level_as_a_hint(noise):
+    examples = make_examples(2, (48, 48), coils=4, noise=noise, acceleration=3)
+    solver, policy = choose_controller("admm", None, None)
+
+    def psnr(controller, factor):
+        told = replace(examples.problem, noise_std=factor * examples.problem.noise_std)
+        return examples.psnr(solve(solver, told, controller).image).mean()
+
+    assert psnr(policy, 1) > psnr(Schedule(12), 1) - 0.5
+    assert psnr(policy, 0.1) > psnr(Schedule(12), 0.1) + 2
