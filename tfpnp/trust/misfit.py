@@ -18,6 +18,8 @@ SIGNIFICANT = 4.0  # Standard errors.
 MISSING = 0.3  # A line must be weaker than the image's by this share, since a solver may overshoot a little.
 LOOSE_FIT = 0.25  # The departure that a solver's shrinking of a line excuses, as a share of it.
 FITTING_STEPS = 2
+LARGE_RESIDUAL = 1e-3  # Of the measurements' energy.
+MOSTLY = 0.85
 MEAN_OVER_MEDIAN = 2.2  # Of the square of real Gaussian noise. It is less for complex noise, and for sums over coils.
 TINY = 1e-20
 
@@ -35,8 +37,16 @@ class MisfitWarning(RuntimeWarning):
 
 def measure_misfit(problem: Problem, residual: Residual) -> Tensor:
     """(batch, 3): the value of each of `SIGNS`."""
-    signs = [_spike(problem, residual), _line_disagreement(residual), _unexplained_share(problem, residual)]
-    return torch.stack(signs, 1)
+    step = conjugate_gradients(problem.curvature, residual.backprojected, FITTING_STEPS)
+    fittable = dot(step, residual.backprojected).flatten()
+    lines = torch.where(_stopped_short(residual, fittable), 0, _line_disagreement(residual))
+    return torch.stack([_spike(problem, residual), lines, _unexplained_share(residual, fittable)], 1)
+
+
+def _stopped_short(residual: Residual, fittable: Tensor) -> Tensor:
+    """A large residual that a few least-squares steps would nearly remove is the solver's, not the scan's."""
+    large = fittable > LARGE_RESIDUAL * residual.measured.sum((1, 2))
+    return large & (fittable > MOSTLY * residual.unexplained.sum((1, 2)))
 
 
 def describe_misfit(values: Sequence[float]) -> str | None:
@@ -104,9 +114,8 @@ def _of_rows(weight: Tensor, departure: Tensor) -> Tensor:
     return (squares[0] + squares[1] + counted * squares[2]).sum(1).clamp_min(0).sqrt()
 
 
-def _unexplained_share(problem: Problem, residual: Residual) -> Tensor:
+def _unexplained_share(residual: Residual, fittable: Tensor) -> Tensor:
     """The share of the measurements' energy that is neither noise, nor fitted by a few more least-squares steps."""
-    step = conjugate_gradients(problem.curvature, residual.backprojected, FITTING_STEPS)
-    left = residual.unexplained.sum((1, 2)) - dot(step, residual.backprojected).flatten()
+    left = residual.unexplained.sum((1, 2)) - fittable
     noise = MEAN_OVER_MEDIAN * residual.typical.flatten() * (residual.measured > 0).sum((1, 2))
     return (left - noise) / (residual.measured.sum((1, 2)) + TINY)

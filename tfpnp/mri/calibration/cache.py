@@ -12,19 +12,19 @@ from tfpnp.hardware import cache_folder
 from tfpnp.mri.calibration.espirit import Eigenmaps, espirit
 
 
-def cached_espirit(block: Tensor, shape: tuple[int, ...]) -> list[Eigenmaps]:
+def cached_espirit(block: Tensor, shape: tuple[int, ...], support: float) -> list[Eigenmaps]:
     """`espirit` on the CPU. Entries are named after their inputs' values and the code, so none can be stale."""
-    return [_entry(one, shape) for one in block.split(1)]
+    return [_entry(one, shape, support) for one in block.split(1)]
 
 
-def _entry(block: Tensor, shape: tuple[int, ...]) -> Eigenmaps:
+def _entry(block: Tensor, shape: tuple[int, ...], support: float) -> Eigenmaps:
     digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
-    digest.update(repr((block.shape, shape)).encode() + block.numpy().tobytes())
+    digest.update(repr((block.shape, shape, support)).encode() + block.numpy().tobytes())
     path = cache_folder() / "maps" / f"{digest.hexdigest()[:32]}.safetensors"
     try:
         tensors = storage.load(path, "calibration")[1]
     except InputError:  # Missing or damaged.
-        (maps,) = espirit(block, shape)
+        (maps,) = espirit(block, shape, support=support)
         tensors = {"vectors": view_as_real(maps.vectors.contiguous()), "margins": maps.margins.contiguous()}
         with suppress(OSError):  # A cache that cannot be written only costs time.
             storage.save(path, "calibration", {}, tensors)

@@ -16,6 +16,7 @@ from tfpnp.transforms.fourier import ifft, resize_centre
 THRESHOLD = 0.005  # Of the largest singular value.
 NOISE_MARGIN = 1.15  # Over the largest singular value that noise alone would have.
 SUPPORT = 0.8  # A pixel with a larger eigenvalue is always kept.
+REFERENCE_SUPPORT = 0.9  # The same for a reference scan, whose ghosts of anything that moved must stay out.
 SHORTFALL = 15.0  # So is one whose eigenvalue falls short of 1 by up to this many times the tissue's mean.
 FOLDED = 0.96  # The least second eigenvalue where two parts of the object lie on top of each other.
 FOLDED_SHARE = 3e-4  # Of the energy, in such second eigenvectors.
@@ -40,7 +41,9 @@ class Eigenmaps:
         return vectors * ((margins > 0) / root_sum_of_squares(vectors, 2))[:, :, None]
 
 
-def espirit(block: Tensor, shape: tuple[int, ...], device: torch.device | None = None) -> list[Eigenmaps]:
+def espirit(
+    block: Tensor, shape: tuple[int, ...], device: torch.device | None = None, *, support: float = SUPPORT
+) -> list[Eigenmaps]:
     """For each slice of a fully sampled (batch, coils, h, w) block, one set of maps, or two if its view is folded.
 
     The operator has few harmonics, so one set is found on a coarse grid. Two sets may swap from pixel to pixel.
@@ -63,7 +66,7 @@ def espirit(block: Tensor, shape: tuple[int, ...], device: torch.device | None =
 
     # Noise lowers the eigenvalues of tissue. The support widens with it, up to the whole view.
     shortfall = 1 - (brightness * values[:, 0]).sum((1, 2))
-    least = (1 - SHORTFALL * shortfall).clamp_max(SUPPORT).view(-1, 1, 1, 1)
+    least = (1 - SHORTFALL * shortfall).clamp_max(support).view(-1, 1, 1, 1)
 
     # Second eigenvalues also come near 1 by chance, where they hold no signal.
     certainty = (values[:, 1] > FOLDED) + 2 * (values[:, 1] > SURELY_FOLDED)

@@ -12,7 +12,7 @@ from tfpnp.hardware import upload
 from tfpnp.mri.calibration.block import SHORTEST_SIDE, find_block
 from tfpnp.mri.calibration.cache import cached_espirit
 from tfpnp.mri.calibration.coils import compression, mix, whitening
-from tfpnp.mri.calibration.espirit import Eigenmaps, espirit
+from tfpnp.mri.calibration.espirit import REFERENCE_SUPPORT, SUPPORT, Eigenmaps, espirit
 from tfpnp.mri.calibration.finishing import Finishing
 from tfpnp.mri.calibration.measured import Measured
 from tfpnp.mri.calibration.noise import estimate_covariance, unexplained_power
@@ -70,7 +70,11 @@ def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) ->
     groups: Iterable[tuple[list[int], Tensor | None]]
     if block is not None:
         shape = tuple(mask.shape)
-        groups = _by_sets(cached_espirit(block, shape) if cache else espirit(block, shape, kspace.device), shape)
+        support = SUPPORT if measured.reference is None else REFERENCE_SUPPORT
+        if cache:
+            groups = _by_sets(cached_espirit(block, shape, support), shape)
+        else:
+            groups = _by_sets(espirit(block, shape, kspace.device, support=support), shape)
     elif measured.maps is not None:
         groups = [(list(range(count)), _unit_norm(mix(mixing[:, None], measured.maps)))]
     else:
