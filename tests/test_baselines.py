@@ -8,6 +8,7 @@ from helpers import SmoothingDenoiser, make_examples
 import tfpnp
 from tfpnp import batches
 from tfpnp.data.dataset import evaluation_sets
+from tfpnp.data.modality import make_modality
 from tfpnp.data.settings import DataSettings
 from tfpnp.denoisers import Noise
 from tfpnp.evaluation import baselines, comparison
@@ -199,9 +200,25 @@ def test_each_default_baseline_runs_or_is_left_out_with_the_reason(modality, sol
     monkeypatch.setattr(comparison, "write_report", lambda *_: None)
     settings = Evaluation(modality, solver, cases=1, validation_cases=1, data=DataSettings(size=16))
     (results,) = evaluate(settings, tmp_path)
-    assert set(results.scores) == set(settings.baselines) - set(left_out)
+    assert set(results.scores) == set(settings.baselines) - {"classical", *left_out}
     for name, reason in left_out.items():
         assert any(note.startswith(f"{name} is left out") and reason in note for note in results.notes)
+
+
+def test_a_modality_names_its_classical_baselines(tmp_path, monkeypatch):
+    monkeypatch.setattr(comparison, "write_report", lambda *_: None)
+    modality = make_modality("deblur", DataSettings(size=16))
+    modality.baselines = {"start": "zero_filled", "tikhonov": "cg_sense:tuned_defaults"}
+
+    def run(*names):
+        settings = Evaluation(modality, denoiser="wavelet", baselines=list(names), cases=1, validation_cases=1)
+        return {name: scores[0].psnr for name, scores in evaluate(settings, tmp_path)[0].scores.items()}
+
+    plain = run("zero_filled", "cg_sense:tuned_defaults")
+    assert run("zero_filled", "classical") == dict(zip(modality.baselines, plain.values(), strict=True))
+    assert list(run("zero_filled", "tikhonov")) == ["zero_filled", "tikhonov"]
+    with pytest.raises(ValueError, match=r"unknown baseline 'wiener'.*tikhonov"):
+        run("wiener")
 
 
 class TestTheCache:

@@ -27,7 +27,7 @@ def test_presets_set_what_they_promise(call, capsys):
         return yaml.safe_load(capsys.readouterr().out)
 
     full, masks, snr = map(settings, ("full", "dgec_masks", "dgec_snr"))
-    assert (full["baselines"], full["diagnostics"]) == (list(BASELINES), True)
+    assert (set(full["baselines"]), full["diagnostics"]) == ({*BASELINES, "classical"}, True)
     assert (masks["solver"], masks["data"]["snr"], masks["data"]["coils"]) == ("dgec", 40, [8])
     assert (masks["sweep"]["masks"], masks["sweep"]["accelerations"]) == (["points", "lines"], [4, 8])
     assert (snr["solver"], snr["sweep"]["masks"], snr["sweep"]["snrs"]) == ("dgec", ["points"], [10, 25, 40])

@@ -50,6 +50,8 @@ class Modality:
         conditions: For each name a `Uniform`, a `LogUniform`, a `Chance` or a list of choices. They become columns of
             the results, captions, groups and sweeps.
         domain: The values that its images can take.
+        baselines: Its field's classical methods, which join the default evaluation: for each name there, the baseline
+            that it stands for, such as `{"tv": "tv_admm:tuned_defaults"}`.
         suffixes: Of the files that `load` reads.
         general: No policy ships for it in particular, so it gets the one for any operator.
         settings: The run's `data`.
@@ -59,6 +61,7 @@ class Modality:
     name: str
     conditions: Mapping[str, Distribution] = MappingProxyType({})
     domain: str = Domain.positive
+    baselines: Mapping[str, str] = MappingProxyType({})
     suffixes: ClassVar[tuple[str, ...]] = IMAGE_SUFFIXES
     general: ClassVar[bool] = True
     settings = DataSettings()

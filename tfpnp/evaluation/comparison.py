@@ -9,6 +9,7 @@ import torch
 
 from tfpnp import ranks
 from tfpnp.data.dataset import Dataset, evaluation_sets
+from tfpnp.data.modality import Modality
 from tfpnp.data.settings import Reward
 from tfpnp.errors import require
 from tfpnp.evaluation.baselines import BASELINES, Baselines, LeftOutError
@@ -17,7 +18,7 @@ from tfpnp.evaluation.experiments import experiments_of
 from tfpnp.evaluation.report import write_report
 from tfpnp.evaluation.results import Results, write_csv
 from tfpnp.evaluation.scoring import Method, always
-from tfpnp.evaluation.settings import Evaluation
+from tfpnp.evaluation.settings import CLASSICAL, Evaluation
 from tfpnp.evaluation.testing import Tester
 from tfpnp.hardware import choose_device
 from tfpnp.solvers import make_solver, solver_class
@@ -34,9 +35,9 @@ def evaluate(settings: Evaluation, folder: str | Path) -> list[Results]:
         The results of each experiment: one, unless conditions are swept.
     """
     folder = Path(folder)
-    _check_names(settings.baselines)
     device = choose_device(settings.device)
     modality, setups = choose_contenders(settings)
+    _named_baselines(settings.baselines, modality)
     seen = {fingerprint for setup in setups for c in setup.contenders for fingerprint in c.controller.seen}
     test, validation = evaluation_sets(seen=seen, modality=modality.scored_by(Reward.held_out))  # Any file will do.
     has_reference = any(item.has_reference for item in test.items)
@@ -61,13 +62,22 @@ def evaluate(settings: Evaluation, folder: str | Path) -> list[Results]:
     return [tester.results for tester in testers]
 
 
-def _check_names(baselines: list[str]) -> None:
-    for entry in baselines:
+def _named_baselines(names: list[str], modality: Modality) -> dict[str, str]:
+    """For each name in the results, the NAME or SOLVER:NAME of its baseline. Raises InputError for an unknown one.
+
+    A baseline that is asked for under two names runs once, under the modality's.
+    """
+    own = modality.baselines
+    asked = [name for given in names for name in (own if given == CLASSICAL else [given])]
+    renamed = {own[name] for name in asked if name in own}
+    entries = {name: own.get(name, name) for name in asked if name in own or name not in renamed}
+    for entry in entries.values():
         solver, _, name = entry.rpartition(":")
-        advice = f"choose from, with or without SOLVER: {', '.join(BASELINES)}"
+        advice = f"choose from {', '.join([CLASSICAL, *own])}, or with or without SOLVER: {', '.join(BASELINES)}"
         require(name in BASELINES, f"unknown baseline {entry!r}; {advice}")
         if solver:
             solver_class(solver)
+    return entries
 
 
 def _compare(tester: Tester, setups: list[Setup], validation: Dataset, device: torch.device) -> None:
@@ -93,15 +103,18 @@ def _compare(tester: Tester, setups: list[Setup], validation: Dataset, device: t
 
 def _baselines(own: Baselines, tester: Tester, suffix: str) -> Iterator[Method]:
     """Those of other solvers get the same denoiser."""
-    for entry in dict.fromkeys(tester.settings.baselines):
+    for shown, entry in _named_baselines(tester.settings.baselines, own.dataset.modality).items():
         solver, _, name = entry.rpartition(":")
         builder = own
         if solver:
             builder = Baselines(make_solver(solver, own.solver.denoiser), own.dataset, tester.settings, own.device)
         try:
-            yield replace(BASELINES[name](builder), name=entry + suffix)
+            method = BASELINES[name](builder)
         except LeftOutError as reason:
-            tester.results.notes.append(f"{entry}{suffix} is left out: {reason}.")
+            tester.results.notes.append(f"{shown}{suffix} is left out: {reason}.")
+            continue
+        description = method.description if shown == entry else f"It stands for {entry}. {method.description}"
+        yield replace(method, name=shown + suffix, description=description)
 
 
 def _at_equal_calls(builder: Baselines, results: Results, setup: int, suffix: str) -> Iterator[Method]:

@@ -51,8 +51,9 @@ def choose_contenders(settings: Evaluation) -> tuple[Modality, list[Setup]]:
     denoiser = settings.denoiser and load_denoiser(settings.denoiser)
     usual_solver = next((fit.solver for fit in fits if fit.solver in SOLVERS), "admm")
 
+    names = _names(choices, taken=[*settings.baselines, *modality.baselines])
     setups: list[Setup] = []
-    for choice, loaded, (name, configuration) in zip(choices, given, _names(choices, settings.baselines), strict=True):
+    for choice, loaded, (name, configuration) in zip(choices, given, names, strict=True):
         own_solver = loaded.fit.solver if loaded and loaded.fit else usual_solver
         advice = "name it with solver=module:Class, since a stored file never imports code"
         require(settings.solver or own_solver in SOLVERS, f"the policy was trained for solver {own_solver}; {advice}")

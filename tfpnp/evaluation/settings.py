@@ -6,8 +6,9 @@ from typing import Any
 from tfpnp.data.settings import DataSettings, Reward
 from tfpnp.errors import require
 
+CLASSICAL = "classical"
 DEFAULT_BASELINES = (
-    *("zero_filled", "untuned_constant", "decaying_schedule", "dpir"),
+    *("zero_filled", CLASSICAL, "untuned_constant", "decaying_schedule", "dpir"),
     *("tuned_constant", "tuned_defaults", "fitted_schedule"),
 )
 
@@ -42,7 +43,7 @@ class Evaluation:
     reward: Reward | None = None
     """`psnr` or `held_out`; by default `held_out` only if no test scan has a true image."""
     baselines: list[str] = field(default_factory=lambda: list(DEFAULT_BASELINES))
-    """Names of baselines for `solver`, or SOLVER:NAME for another solver."""
+    """Names of baselines for `solver`, SOLVER:NAME for another solver, or `classical` for the modality's own."""
     cases: int | None = None
     """How many test problems; by default one for each image or raw volume, or enough to cover the mix."""
     validation_cases: int = 18
