@@ -66,13 +66,13 @@ def make_trainer(
 
     start = resumed or settings.policy
     if start is None and any(item.is_measured for item in data.items):
-        shipped = shipped_policy(chosen, denoiser)
+        shipped = shipped_policy(chosen, denoiser, modality=modality.family, domain=modality.domain)
         start = shipped if shipped and not _difference(shipped, _with_rules_of(shipped, settings)) else None
     if start is None or start == "new":
         solver, controller = make_solver(chosen, denoiser), None
     else:
         solver, controller = choose_controller(
-            chosen, denoiser, start, real=modality.general and modality.real, general=modality.general
+            chosen, denoiser, start, modality=modality.family, domain=modality.domain
         )
     if not isinstance(controller, Policy | None):
         raise InputError(f"policy {settings.policy} is a {type(controller).__name__}; only a Policy can be fine-tuned")

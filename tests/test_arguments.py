@@ -14,7 +14,7 @@ from tfpnp.training.run import exclusive
 
 OWN = """
 from tfpnp.denoisers import TotalVariation
-from tfpnp.modalities import Inpaint
+from tfpnp.modalities.holes import Inpaint
 from tfpnp.solvers.hqs import Hqs
 
 class Gaps(Inpaint): ...

@@ -1,5 +1,6 @@
 """What a choice of solver, denoiser and policy stands for, and controllers from outside."""
 
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,6 +13,7 @@ from helpers import ROOT, make_examples, phantom, relative_error
 
 import tfpnp
 import tfpnp.envs
+from tfpnp.data.modality import make_modality
 from tfpnp.denoisers import load_denoiser
 from tfpnp.digests import content_digest
 from tfpnp.envs.controller import AgentController
@@ -24,7 +26,7 @@ from tfpnp.tuning.controllers import Schedule
 from tfpnp.tuning.loop import solve
 from tfpnp.tuning.policy import Policy
 from tfpnp.tuning.rules import Rules
-from tfpnp.tuning.shipped import shipped_policy
+from tfpnp.tuning.shipped import policy_file, shipped_policy
 
 HOLDS_A_FUNCTION = """
 from tfpnp.denoisers import Denoiser
@@ -69,6 +71,41 @@ def test_a_changed_solver_does_not_get_the_shipped_policy():
     assert isinstance(choose_controller(Admm(denoiser), None, None)[1], Policy)
     for solver in (Changed(denoiser), Admm(denoiser, cg_steps=2), shorter):
         assert isinstance(choose_controller(solver, None, None)[1], Schedule)
+
+
+@pytest.mark.parametrize("path", sorted((tfpnp.ASSETS / "policies").iterdir()), ids=lambda path: path.stem)
+def test_each_shipped_policy_is_found_by_what_its_name_says(path):
+    modality, domain, solver, denoiser = path.stem.split("-")
+    found = shipped_policy(solver, denoiser, modality=modality, domain=domain)
+    assert content_digest(found.actor.state_dict()) == content_digest(Policy.load(path).actor.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("modality", "domain", "expected"),
+    [
+        ("ct", "positive", "unet"),
+        ("deblur", "unit", "unet_real"),
+        ("ct", "complex", "unet_scans"),
+        ("radial", "positive", "unet_scans"),
+        ("phase_retrieval", "real", None),
+    ],
+)
+def test_a_modality_without_a_policy_falls_back(modality, domain, expected, tmp_path, monkeypatch):
+    source = policy_file("mri", "complex", "admm", "unet")
+    monkeypatch.setattr("tfpnp.tuning.shipped.ASSETS", tmp_path)
+    (tmp_path / "policies").mkdir()
+    for name in ("ct real admm unet", "general real admm unet_real", "mri complex admm unet_scans"):
+        shutil.copy(source, policy_file(*name.split()))
+    found = shipped_policy("admm", modality=modality, domain=domain)
+    assert (found and found.denoiser.identity) == (expected and load_denoiser(expected).identity)
+
+
+def test_a_subclass_of_a_built_in_modality_gets_its_policies():
+    class Mine(type(make_modality("mri"))): ...
+
+    class Other(tfpnp.Modality): ...
+
+    assert (Mine().family, Other().family) == ("mri", "general")
 
 
 def test_a_policy_for_a_subclass_is_not_taken_for_its_parent(smoothing):
@@ -148,7 +185,7 @@ def test_a_relative_action_of_zero_is_the_default(smoothing, small_data):
 
 def test_any_operator_gets_a_policy_that_copes_with_little_noise_and_large_holes():
     image, operator = phantom((48, 48))[None, None], Holes((torch.rand(1, 1, 48, 48) < 0.3).float())
-    measured, for_mri = operator.forward(image), shipped_policy("admm", real=True)
+    measured, for_mri = operator.forward(image), shipped_policy("admm", domain="real")
     general, other = (tfpnp.solve(measured, operator, 0.002, policy=policy).image for policy in (None, for_mri))
     assert relative_error(general, image) < 0.7 * relative_error(other, image)
 

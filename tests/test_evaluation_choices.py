@@ -17,7 +17,7 @@ from tfpnp.evaluation import comparison, report
 from tfpnp.evaluation.comparison import evaluate
 from tfpnp.evaluation.gains import strongest
 from tfpnp.evaluation.settings import Evaluation, Sweep
-from tfpnp.modalities import Inpaint
+from tfpnp.modalities.holes import Inpaint
 from tfpnp.solvers.hqs import Hqs
 from tfpnp.tuning.controllers import Schedule
 from tfpnp.tuning.policy import Policy

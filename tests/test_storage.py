@@ -82,7 +82,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(saved):
     [(None, False, "unet_scans"), (None, True, "unet_real"), ("unet", True, "unet"), ("unet_real", False, "unet_real")],
 )
 def test_each_shipped_denoiser_has_its_policy(denoiser, real, expected):
-    solver, policy = choose_controller("admm", denoiser, None, real=real)
+    solver, policy = choose_controller("admm", denoiser, None, domain="real" if real else "complex")
     assert solver.denoiser.identity == policy.fit.denoiser == denoisers.load_denoiser(expected).identity
 
 

@@ -100,9 +100,7 @@ def solve(
         check_operator(operator, given)
         like = operator.adjoint(given)
         domain = Domain.named(domain or ("complex" if like.is_complex() else "real"))
-        solver, controller = choose_controller(
-            solver, denoiser, policy, real=domain is not Domain.complex, general=True
-        )
+        solver, controller = choose_controller(solver, denoiser, policy, modality=operator.modality, domain=domain)
         if adapt:
             require_adaptable(solver)
 

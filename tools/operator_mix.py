@@ -7,7 +7,8 @@ import torch
 from torch.fft import fft2, ifft2, ifftshift
 
 import tfpnp
-from tfpnp.modalities import Deblur, Inpaint, SuperResolve
+from tfpnp.modalities.blur import Deblur, SuperResolve
+from tfpnp.modalities.holes import Inpaint
 from tfpnp.mri import masks
 
 FAMILIES = {"blur": Deblur(), "holes": Inpaint(), "decimation": SuperResolve()}

@@ -32,9 +32,9 @@ log = logging.getLogger(__name__)
 # They lie in layers above this one, and are imported only when asked for.
 MODALITIES = {
     "mri": "tfpnp.mri.modality:Mri",
-    "deblur": "tfpnp.modalities:Deblur",
-    "inpaint": "tfpnp.modalities:Inpaint",
-    "super_resolve": "tfpnp.modalities:SuperResolve",
+    "deblur": "tfpnp.modalities.blur:Deblur",
+    "inpaint": "tfpnp.modalities.holes:Inpaint",
+    "super_resolve": "tfpnp.modalities.blur:SuperResolve",
 }
 
 
@@ -53,7 +53,6 @@ class Modality:
         baselines: Its field's classical methods, which join the default evaluation: for each name there, the baseline
             that it stands for, such as `{"tv": "tv_admm:tuned_defaults"}`.
         suffixes: Of the files that `load` reads.
-        general: No policy ships for it in particular, so it gets the one for any operator.
         settings: The run's `data`.
         reward: The run's `reward`.
     """
@@ -63,7 +62,6 @@ class Modality:
     domain: str = Domain.positive
     baselines: Mapping[str, str] = MappingProxyType({})
     suffixes: ClassVar[tuple[str, ...]] = IMAGE_SUFFIXES
-    general: ClassVar[bool] = True
     settings = DataSettings()
     reward = Reward.psnr
 
@@ -138,6 +136,12 @@ class Modality:
     def mix(self) -> Mix:
         """The conditions that are drawn, with the user's `data.conditions`."""
         return Mix(self.distributions()).narrowed(self.settings.conditions)
+
+    @property
+    def family(self) -> str:
+        """Whose shipped policies it gets: those of the nearest built-in modality that it derives from, or `general`."""
+        ancestors = (vars(ancestor).get("name") for ancestor in type(self).__mro__)
+        return next((name for name in ancestors if name in MODALITIES), "general")
 
     @property
     def real(self) -> bool:

@@ -58,8 +58,9 @@ def choose_contenders(settings: Evaluation) -> tuple[Modality, list[Setup]]:
         advice = "name it with solver=module:Class, since a stored file never imports code"
         require(settings.solver or own_solver in SOLVERS, f"the policy was trained for solver {own_solver}; {advice}")
         kind = settings.solver or own_solver
+        domain = "real" if modality.real else "complex"
         solver, controller = choose_controller(
-            kind, denoiser, loaded or choice, real=modality.real, general=modality.general
+            kind, denoiser, loaded or choice, modality=modality.family, domain=domain
         )
         setup = next((setup for setup in setups if _same(setup.solver, solver)), None)
         if setup is None:

@@ -42,7 +42,6 @@ class Mri(Modality):
 
     name = "mri"
     domain = Domain.complex
-    general = False
     suffixes = tuple(dict.fromkeys(IMAGE_SUFFIXES + SCAN_SUFFIXES))
 
     def distributions(self) -> Mapping[str, Distribution]:

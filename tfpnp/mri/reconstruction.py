@@ -168,7 +168,7 @@ def reconstruct(
         images = images.abs() if magnitude else images
         return images if isinstance(kspace, Tensor) else images.numpy()
 
-    method = choose_controller(solver, denoiser, policy, real=real)
+    method = choose_controller(solver, denoiser, policy, domain="positive" if real else "complex")
     if adapt:
         method = adapt_to_stack(read, count, *method, real=real)
     results = list(reconstruct_slices(read(range(count)), *method, real=real, uncertainty=uncertainty))

@@ -65,7 +65,7 @@ class FileReconstructor:
     def __init__(self, options: FileOptions) -> None:
         self.options, self.device = options, choose_device(options.device)
         self.solver, self.controller = choose_controller(
-            options.solver, options.denoiser, options.policy, real=options.real
+            options.solver, options.denoiser, options.policy, domain="positive" if options.real else "complex"
         )
         if options.adapt:
             require_adaptable(self.solver)

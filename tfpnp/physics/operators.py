@@ -26,10 +26,12 @@ class Operator(ABC):
             operator is split, joined and moved between devices with its batch. One that does not declare this gives
             the same results, but is always run where it is and on the batch that it came with.
         normalised: It has ‖A‖ ≤ 1, takes complex64 images and declares `per_sample`, so solvers use it as it is.
+        modality: The built-in one whose shipped policies `tfpnp.solve` gives it.
     """
 
     per_sample: ClassVar[tuple[str, ...] | None] = None
     normalised: ClassVar[bool] = False
+    modality: ClassVar[str] = "general"
 
     @abstractmethod
     def forward(self, image: Tensor) -> Tensor:

@@ -16,8 +16,8 @@ def choose_controller(
     denoiser: str | Path | Denoiser | None,
     policy: str | Path | Controller | None,
     *,
-    real: bool = False,
-    general: bool = False,
+    modality: str = "mri",
+    domain: str = "complex",
 ) -> tuple[Solver, Controller]:
     """The solver around its denoiser, and the controller that drives it. Each is built once.
 
@@ -26,14 +26,14 @@ def choose_controller(
         denoiser: By default the policy's. A policy set by hand gets that of the shipped policy, and its options.
         policy: A file, a run folder, `module:name`, a controller or `shipped`. By default the shipped policy if one
             fits, and else the solver's defaults.
-        real: The images are real, for which another policy ships.
-        general: The operator is not MRI's.
+        modality: Whose shipped policies are looked at first: a built-in one's name, or `general`.
+        domain: Of the images.
     """
     denoiser = load_denoiser(denoiser) if denoiser else None
     controller = None if policy in (None, "shipped") else load_controller(policy)
-    trained = (
-        controller if controller and controller.fit else shipped_policy(solver, denoiser, real=real, general=general)
-    )
+    trained = controller
+    if not (controller and controller.fit):
+        trained = shipped_policy(solver, denoiser, modality=modality, domain=domain)
     name = solver if isinstance(solver, str) else solver.name
     require(trained or policy != "shipped", f"no policy ships for solver {name} with this denoiser")
 

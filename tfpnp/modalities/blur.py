@@ -1,6 +1,5 @@
-"""Three small modalities for photographs and other real images."""
+"""The modalities of blur, with and without decimation."""
 
-import torch
 from numpy.random import Generator
 from torch import Tensor
 
@@ -9,7 +8,6 @@ from tfpnp.data.examples import Recipe
 from tfpnp.data.modality import Modality
 from tfpnp.errors import require
 from tfpnp.physics.blur import Blur, gaussian_kernel, motion_kernel
-from tfpnp.physics.holes import Holes
 
 
 class Deblur(Modality):
@@ -22,17 +20,6 @@ class Deblur(Modality):
         kernel, width = conditions["kernel"], conditions["width"]
         require(kernel in ("gaussian", "motion"), f"unknown kernel {kernel!r}; choose from: gaussian, motion")
         return Blur.of(gaussian_kernel(width) if kernel == "gaussian" else motion_kernel(width, rng), shape)
-
-
-class Inpaint(Modality):
-    """Each pixel is lost with the probability `missing`."""
-
-    name = "inpaint"
-    conditions = {"missing": Uniform(0.3, 0.9)}
-
-    def operator(self, shape: tuple[int, int], conditions: Conditions, rng: Generator) -> Holes:
-        require(0 <= conditions["missing"] < 1, f"missing must be a share under 1, but is {conditions['missing']}")
-        return Holes(torch.from_numpy(rng.random((1, 1, *shape)) >= conditions["missing"]).float())
 
 
 class SuperResolve(Modality):

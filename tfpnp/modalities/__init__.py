@@ -1,0 +1,1 @@
+"""The built-in modalities besides MRI, with one file for each measurement model."""
