@@ -203,6 +203,23 @@ def test_domains_hold_in_the_users_units():
     assert np.allclose(list(ends.values()), [(-1, 3), (0, 3), (0, 1)], atol=0.05)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_network_that_knows_only_positive_images_denoises_signed_ones(sign):
+    image = (sign * phantom((48, 48)) - 0.3)[None, None]
+    noisy = image + 0.05 * torch.randn_like(image)
+    problem = Problem.normalised(Holes(torch.ones_like(image)), noisy, 0.05, domain="real")
+    denoised = make_solver("admm", "unet").denoise(problem, noisy.cfloat(), torch.full((1, 1, 1, 1), 0.05))
+    assert (denoised - image).norm() < 0.6 * (noisy - image).norm()
+
+
+def test_noise_about_black_is_not_taken_for_a_signed_image():
+    noisy = phantom((48, 48))[None, None] + 0.05 * torch.randn(1, 1, 48, 48)
+    problems = (Problem.normalised(Holes(torch.ones_like(noisy)), noisy, 0.05, domain=d) for d in ("real", "positive"))
+    solver = make_solver("admm", "unet")
+    signed, positive = (solver.denoise(one, noisy.cfloat(), torch.full((1, 1, 1, 1), 0.05)).real for one in problems)
+    assert torch.equal(signed.clamp_min(0), positive)
+
+
 def test_a_deepinverse_physics_is_known_by_its_methods():
     forward, adjoint = PAIRS["convolution"]
     images = [

@@ -55,11 +55,13 @@ class Denoiser(ABC):
         differentiable: If not, policies for it are trained by the model-free gradient.
         probe_step: The finite difference for Monte-Carlo divergences, in deviations of the noise.
         keeps_aliasing: It mistakes structured errors of the size that it is told for detail, as a trained network does.
+        expects_positive: It has learned that real images are not negative, so signed ones are lifted for it.
     """
 
     differentiable = True
     probe_step = 0.02
     keeps_aliasing = False
+    expects_positive = False
 
     @abstractmethod
     def __call__(self, image: Tensor, noise: Noise) -> Tensor:

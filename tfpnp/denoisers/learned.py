@@ -23,6 +23,7 @@ class LearnedDenoiser(Denoiser):
 
     probe_step = 0.5  # Small differences drown in bfloat16.
     keeps_aliasing = True
+    expects_positive = True
 
     def __init__(
         self, architecture: Mapping[str, Any], weights: Mapping[str, Tensor], *, dtype: torch.dtype | None = None

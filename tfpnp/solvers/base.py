@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Generic, Self, TypeVar
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from tfpnp.denoisers import Denoiser, Noise
 from tfpnp.errors import require
-from tfpnp.physics.problem import Problem
+from tfpnp.physics.problem import Domain, Problem
 
 State = TypeVar("State")
 
@@ -133,7 +134,7 @@ class Solver(ABC, Generic[State]):
 
     def denoise(self, problem: Problem, image: Tensor, noise: Tensor | Noise) -> Tensor:
         """The denoiser's output within the problem's constraints. A tensor is the noise's standard deviation."""
-        return problem.constrain(self.denoiser(image, noise if isinstance(noise, Noise) else Noise(noise)))
+        return denoise_within(problem, self.denoiser, image, noise if isinstance(noise, Noise) else Noise(noise))
 
     def complete(self, problem: Problem, chosen: Mapping[str, Tensor]) -> Parameters:
         """Parameters from the (batch, size) values that a controller chose, and defaults for the rest."""
@@ -142,3 +143,23 @@ class Solver(ABC, Generic[State]):
             require(name in names, f"solver {self.name} has no parameter {name!r}; it has: {', '.join(names)}")
         values = {p.name: chosen[p.name] if p.name in chosen else p.default_for(problem) for p in self.parameters}
         return Parameters(**{name: value[..., None, None] for name, value in values.items()})
+
+
+def denoise_within(problem: Problem, denoiser: Denoiser, image: Tensor, noise: Noise) -> Tensor:
+    """The denoised image in the problem's domain. One that may be signed is lifted if the denoiser needs that."""
+    if problem.domain is Domain.real and denoiser.expects_positive:
+        floor = _floor(image.real.detach(), noise.white().detach())
+        return problem.constrain(denoiser(image - floor, noise) + floor)
+    return problem.constrain(denoiser(image, noise))
+
+
+def _floor(image: Tensor, noise_std: Tensor) -> Tensor:
+    """Each plane's lowest value; or zero where the noise explains it, since a network gains from knowing black.
+
+    Noise explains pixels down to 4.5 deviations under zero, and means of 4 × 4 pixels down to one. The floor moves
+    from zero to the lowest value within one deviation more, so that a solver's iteration stays continuous.
+    """
+    lowest = image.amin((2, 3), keepdim=True)
+    lowest_mean = F.avg_pool2d(image, 4, ceil_mode=True).amin((2, 3), keepdim=True)
+    unexplained = -(lowest + 4.5 * noise_std).minimum(lowest_mean + noise_std) / (noise_std + 1e-12)
+    return lowest.clamp_min(0) + lowest.clamp_max(0) * unexplained.clamp(0, 1)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from tfpnp.denoisers import Denoiser, Noise
 from tfpnp.physics.problem import Problem
+from tfpnp.solvers.base import denoise_within
 from tfpnp.transforms.probes import random_signs
 from tfpnp.transforms.subbands import Subbands
 
@@ -54,7 +55,7 @@ def denoiser_divergences(
     step = basis.spread(denoiser.probe_step * noise.std + 1e-12)
 
     def response(probe: Tensor) -> Tensor:
-        moved = problem.constrain(denoiser(noisy + basis.synthesise(step * probe), noise))
+        moved = denoise_within(problem, denoiser, noisy + basis.synthesise(step * probe), noise)
         return basis.analyse(moved - denoised) / step
 
     probe = random_signs(support.shape[1:], count, real=problem.real)
