@@ -93,7 +93,7 @@ def roll_out(
     for start, samples in zip(starts, places, strict=True):
         part = Placed(samples, start.batch)
         states.append(part)
-        default = task.actions.default(start.batch.progress.problem)
+        default = task.actions.default_for(start.batch.progress)
         defaults = default.new_zeros(count, task.actions.size).index_put((samples,), default)
         running = torch.ones(count, dtype=torch.bool, device=device)
         state = privileged_observation(task, part.batch)

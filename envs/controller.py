@@ -45,5 +45,5 @@ class AgentController(Controller):
         device = progress.problem.device
         observations = observe(solver, progress, self.task.rules).cpu().numpy()
         stops, parameters = zip(*(self.encoding.unpack(self.act(one), 1, device) for one in observations), strict=True)
-        action = self.encoding.absolute(torch.cat(parameters), progress.problem)
-        return torch.cat(stops), self.task.actions.decode(action)
+        action = self.encoding.absolute(torch.cat(parameters), progress)
+        return torch.cat(stops), self.task.actions.choices_for(progress, action)

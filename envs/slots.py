@@ -39,7 +39,7 @@ class Slots:
         for part in self._batches:
             part = worth_computing(part, running)
             if len(part):
-                action = self.encoding.absolute(parameters[part.places], part.batch.progress.problem)
+                action = self.encoding.absolute(parameters[part.places], part.batch.progress)
                 after, rewards[part.places], ended[part.places] = self.task.transition(part.batch, action)
                 report = batches.put(report, part.places, Report.of(self.task, after))
                 stepped.append(Placed(part.places, after))

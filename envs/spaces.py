@@ -11,10 +11,10 @@ from torch import Tensor
 from tfpnp.envs.task import Task
 from tfpnp.errors import require
 from tfpnp.hardware import upload
-from tfpnp.physics.problem import Problem
 from tfpnp.tuning.actions import Actions
 from tfpnp.tuning.actor import squash
 from tfpnp.tuning.observations import LIMIT, observation_shape
+from tfpnp.tuning.progress import Progress
 
 
 def observation_space(task: Task) -> spaces.Box:
@@ -56,8 +56,8 @@ class ActionEncoding:
         require(parameters.shape == shape, f"expected parameters of shape {shape}, but got {tuple(parameters.shape)}")
         return stop > 0, parameters
 
-    def absolute(self, parameters: Tensor, problem: Problem) -> Tensor:
+    def absolute(self, parameters: Tensor, progress: Progress) -> Tensor:
         """The action whose −1 and 1 are the ends of each parameter's range."""
         if not self.relative:
             return parameters
-        return squash(self.actions.default(problem), parameters.clamp(-1, 1).atanh())
+        return squash(self.actions.default_for(progress), parameters.clamp(-1, 1).atanh())

@@ -72,7 +72,8 @@ class Task:
         The reward is the gain in PSNR less the step penalty. The step limit, divergence and the solver's own stop
         are terminal.
         """
-        progress = advance(self.solver, episodes.progress, self.actions.decode(action), self.rules.iterations_per_step)
+        choices = self.actions.choices_for(episodes.progress, action)
+        progress = advance(self.solver, episodes.progress, choices, self.rules.iterations_per_step)
         scored = episodes.examples.read_out(self.solver.image(progress.state))
         after = replace(episodes, progress=progress, scored=scored)
         reward = self.psnr(after) - self.psnr(episodes) - self.rules.step_penalty

@@ -6,8 +6,8 @@ import pytest
 import torch
 from helpers import make_examples
 
-from tfpnp.tuning.features import describe_operator
 from tfpnp.tuning.residuals import describe_residual
+from tfpnp.tuning.spectrum import Spectrum
 
 
 @pytest.mark.parametrize("coils", [1, 4])
@@ -15,7 +15,7 @@ from tfpnp.tuning.residuals import describe_residual
 def test_the_true_images_residual_shows_how_wrong_the_level_told_is(coils, told):
     examples = make_examples(1, (64, 64), coils=coils, noise=0.02)
     problem = replace(examples.problem, noise_std=told * examples.problem.noise_std)
-    features = 10 ** describe_residual(problem, examples.exact, describe_operator(problem)[:, :13])[0]
+    features = 10 ** describe_residual(problem, examples.exact, Spectrum.of(problem).subband_mean)[0]
     finest_subbands, (mean, geometric, redundancy) = features[10:13], features[26:]
     magnitude = 2**0.5 / told
     assert [*finest_subbands.tolist(), mean.item()] == pytest.approx([magnitude] * 4, rel=0.15)

@@ -20,11 +20,11 @@ from tfpnp.data.dataset import training_sets
 from tfpnp.data.settings import DataSettings
 from tfpnp.solvers import make_solver
 from tfpnp.tuning.actor import squash
-from tfpnp.tuning.features import describe_operator
 from tfpnp.tuning.observations import observe
 from tfpnp.tuning.policy import Policy
 from tfpnp.tuning.progress import advance, begin
 from tfpnp.tuning.rules import Observation, Rules
+from tfpnp.tuning.spectrum import Spectrum
 
 EPISODES, STEPS, EXPLORATION = 1000, 14, 0.05
 RULES = Rules(max_steps=20, further_actions=True, observation=Observation.residuals)
@@ -59,14 +59,14 @@ lessons = []
 with torch.no_grad():
     for _ in trange(EPISODES, mininterval=10):
         progress = begin(solver, data.draw(rng).problem)
-        encoding = describe_operator(transposed(progress).problem)
+        spectrum = Spectrum.of(transposed(progress).problem)
         for _ in range(STEPS):
             within_limit = replace(progress, iterations=progress.iterations.clamp_max(teacher.max_iterations - 1))
             offset = teacher.actor.offset(observe(solver, within_limit, teacher.rules))
             default = teacher.actions.default(progress.problem)
             action = squash(default, offset)
             lessons.append(lesson(progress, action))
-            lessons.append(lesson(replace(transposed(progress), encoding=encoding), action[:, TRANSPOSED]))
+            lessons.append(lesson(replace(transposed(progress), spectrum=spectrum), action[:, TRANSPOSED]))
             explored = squash(default, offset + EXPLORATION * torch.randn_like(offset))
             progress = advance(solver, progress, teacher.actions.decode(explored), 1)
 

@@ -27,7 +27,7 @@ class Descended(Controller):
         self.actions: Actions = policy.actions
         self.iterations_per_step = policy.iterations_per_step
         first = begin(solver, example.problem)
-        default = self.actions.default(example.problem)
+        default = self.actions.default_for(first)
         departures = _played(solver, first, policy).requires_grad_()
         optimiser = torch.optim.Adam([departures], LEARNING_RATE, betas=(0.8, 0.95))
         best = -torch.inf
@@ -35,7 +35,8 @@ class Descended(Controller):
             with torch.enable_grad():
                 schedule, progress, curve = squash(default, departures), first, []
                 for action in schedule:
-                    progress = advance(solver, progress, self.actions.decode(action), self.iterations_per_step)
+                    choices = self.actions.choices_for(progress, action)
+                    progress = advance(solver, progress, choices, self.iterations_per_step)
                     curve.append(example.psnr(solver.image(progress.state)))
                 psnr, stop = torch.cat(curve).max(0)
                 (departures.grad,) = torch.autograd.grad(-curve[-1].sum(), departures)
@@ -45,15 +46,15 @@ class Descended(Controller):
         self.max_iterations = len(self.schedule) * self.iterations_per_step
 
     def decide(self, solver: Solver, progress: Progress, iteration: int) -> tuple[None, Choices]:
-        return None, self.actions.decode(self.schedule[iteration // self.iterations_per_step])
+        return None, self.actions.choices_for(progress, self.schedule[iteration // self.iterations_per_step])
 
 
 @torch.no_grad()
 def _played(solver: Solver, progress: Progress, policy: Policy) -> Tensor:
     """(steps, 1, action size): the policy's departures from the defaults if it is never allowed to stop."""
-    actor, default, departures = policy.actor.to(progress.problem.device), policy.actions.default(progress.problem), []
+    actor, default, departures = policy.actor.to(progress.problem.device), policy.actions.default_for(progress), []
     for _ in range(policy.rules.max_steps):
         departures.append(actor.offset(observe(solver, progress, policy.rules)))
-        choices = policy.actions.decode(squash(default, departures[-1]))
+        choices = policy.actions.choices_for(progress, squash(default, departures[-1]))
         progress = advance(solver, progress, choices, policy.iterations_per_step)
     return torch.stack(departures)

@@ -9,8 +9,10 @@ from torch import Tensor
 from tfpnp.errors import require
 from tfpnp.physics.problem import Problem
 from tfpnp.solvers import Parameter, Solver
-from tfpnp.tuning.progress import Choices
+from tfpnp.tuning.progress import Choices, Progress
 from tfpnp.tuning.rules import Rules
+
+LEAST_MU = 3e-6  # A data step divides float32's rounding errors by μ.
 
 
 @dataclass(frozen=True)
@@ -20,20 +22,34 @@ class Actions:
     Attributes:
         parameters: Those that an action sets, in its order.
         iterations: How many one action covers.
+        relative: μ is in units of the operator's mean eigenvalue, and defaults follow the noise level in those units.
     """
 
     parameters: tuple[Parameter, ...]
     iterations: int
+    relative: bool = False
 
     @classmethod
     def of(cls, solver: Solver, rules: Rules) -> "Actions":
         chosen = tuple(parameter for parameter in solver.parameters if rules.further_actions or not parameter.further)
         require(chosen, f"solver {solver.name} has no parameters to tune")
-        return cls(chosen, rules.iterations_per_step)
+        return cls(chosen, rules.iterations_per_step, rules.relative)
 
     @property
     def size(self) -> int:
         return self.iterations * sum(parameter.size for parameter in self.parameters)
+
+    def choices_for(self, progress: Progress, action: Tensor) -> Choices:
+        """What the solver gets for an action on these reconstructions."""
+        choices = dict(self.decode(action))
+        if self.relative and "mu" in choices:
+            choices["mu"] = LEAST_MU + choices["mu"] * progress.spectrum.mean[..., 0]
+        return choices
+
+    def default_for(self, progress: Progress) -> Tensor:
+        """The action that an agent's offsets start from."""
+        problem = progress.problem
+        return self.default(progress.spectrum.with_relative_noise(problem) if self.relative else problem)
 
     def decode(self, action: Tensor) -> Choices:
         """The values of a (batch, size) action."""

@@ -1,14 +1,12 @@
 """Summaries of images and operators that do not depend on the image size or the number of coils."""
 
-from functools import lru_cache
-
-import numpy as np
 import torch
 from torch import Tensor
 
 from tfpnp.physics.problem import Problem
 from tfpnp.transforms.algebra import power
 from tfpnp.transforms.wavelets import HAAR
+from tfpnp.tuning.spectrum import Spectrum
 
 FLOOR = 1e-9  # Of energies in normalised units.
 
@@ -18,22 +16,14 @@ def log_energies(images: Tensor) -> Tensor:
     return 0.5 * torch.log10(HAAR.energies(images).sum(-2) + FLOOR)
 
 
-def describe_operator(problem: Problem) -> Tensor:
-    """(batch, 26), from passing fixed white noise through Aᴴ A, which works for any operator.
+def describe_operator(spectrum: Spectrum) -> Tensor:
+    """(batch, 26), on a linear scale, which suits sampling.
 
     For each subband, first the mean eigenvalue: the share of the subband that is sampled. Then the ratio of the mean
     squared eigenvalue to that, which is 1 for one coil and falls as coils tell more aliased pixels apart.
     """
-    probe = _probe(problem.backprojection.shape[1:], problem.device)
-    response = problem.curvature(probe.expand_as(problem.backprojection))
-
-    def inner(a: list[Tensor], b: list[Tensor]) -> Tensor:
-        return torch.stack([(x.conj() * y).real.sum((1, 2, 3)) for x, y in zip(a, b, strict=True)], 1)
-
-    sent, received = HAAR.analyse(probe), HAAR.analyse(response)
-    total = inner(sent, sent) + FLOOR
-    mean, mean_square = (inner(sent, received) / total).clamp(0, 1), inner(received, received) / total
-    return torch.cat([mean, ((mean_square + 0.02) / (mean + 0.02)).clamp_max(2)], 1)
+    ratio = (spectrum.subband_mean_square + 0.02) / (spectrum.subband_mean + 0.02)
+    return torch.cat([spectrum.subband_mean, ratio.clamp_max(2)], 1)
 
 
 def expected_energy(problem: Problem, encoding: Tensor) -> Tensor:
@@ -47,11 +37,3 @@ def expected_energy(problem: Problem, encoding: Tensor) -> Tensor:
     if problem.estimate is None:
         return expected
     return expected.maximum(power(problem.estimate).sum((1, 2, 3)))
-
-
-@lru_cache(maxsize=8)
-@torch.inference_mode(False)
-def _probe(shape: torch.Size, device: torch.device) -> Tensor:
-    # Policies are trained on features of this very draw, and NumPy guarantees the stream of RandomState.
-    angles = np.random.RandomState(0).uniform(0, 2 * np.pi, (1, *shape))
-    return torch.from_numpy(np.exp(1j * angles).astype(np.complex64)).to(device)

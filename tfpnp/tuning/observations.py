@@ -7,7 +7,7 @@ from torch import Tensor
 from tfpnp.solvers import Solver
 from tfpnp.transforms.wavelets import HAAR
 from tfpnp.tuning import residuals
-from tfpnp.tuning.features import log_energies
+from tfpnp.tuning.features import describe_operator, log_energies
 from tfpnp.tuning.progress import Progress
 from tfpnp.tuning.rules import Observation, Rules
 
@@ -20,28 +20,50 @@ def observation_shape(solver: Solver, rules: Rules) -> tuple[int, ...]:
     images = 1 + len(solver.observed)
     if rules.observation is Observation.images:
         return (2 * images + _SCALARS, IMAGE_SIDE, IMAGE_SIDE)
-    length = (images + 2) * HAAR.subbands + _SCALARS + sum(size for _, size in solver.observed_values)
-    return (length + residuals.SIZE if rules.observation is Observation.residuals else length,)
+    length = images * HAAR.subbands + _SCALARS + sum(size for _, size in solver.observed_values)
+    further = {
+        Observation.features: 2 * HAAR.subbands,
+        Observation.residuals: 2 * HAAR.subbands + residuals.SIZE,
+        Observation.spectrum: HAAR.subbands + residuals.SIZE,
+    }
+    return (length + further[rules.observation],)
 
 
 def observe(solver: Solver, progress: Progress, rules: Rules) -> Tensor:
     """(batch, *shape), differentiable in the solver's state."""
-    state, problem = progress.state, progress.problem
+    state = progress.state
     images = torch.stack([solver.image(state), *(getattr(state, name) for name in solver.observed)], 1)
-    done = progress.iterations.float()
-    noise = problem.working_noise.flatten().log10()
-    sampled = progress.encoding[:, HAAR.subbands - 3 : HAAR.subbands].mean(1)
-    real = torch.full_like(done, problem.real)
-    scalars = torch.stack([noise, sampled, real, done / rules.max_iterations, 0.5**done, 0.8**done], 1)
-    if rules.observation is not Observation.images:
-        values = [(getattr(state, name).flatten(1) + 1e-6).log10() for name, _ in solver.observed_values]
-        if rules.observation is Observation.residuals:
-            values.append(residuals.describe_residual(problem, images[:, 0], progress.encoding[:, : HAAR.subbands]))
-        observation = torch.cat([log_energies(images).flatten(1), progress.encoding, scalars, *values], 1)
-    else:
+    if rules.observation is Observation.images:
         planes = to_planes(torch.cat([images[:, :, 0].real, images[:, :, 0].imag], 1))
-        observation = torch.cat([planes, scalars[..., None, None].expand(-1, -1, IMAGE_SIDE, IMAGE_SIDE)], 1)
+        scalars = _scalars(progress, rules)[..., None, None].expand(-1, -1, IMAGE_SIDE, IMAGE_SIDE)
+        return torch.cat([planes, scalars], 1).clamp(-LIMIT, LIMIT)
+
+    problem, spectrum = progress.problem, progress.spectrum
+    values = [(getattr(state, name).flatten(1) + 1e-6).log10() for name, _ in solver.observed_values]
+    if rules.observation is Observation.spectrum:
+        mean, typical = spectrum.relative(problem)
+        operator = typical.log10()
+        values.append(residuals.describe_residual(problem, images[:, 0], mean, unit=spectrum.mean))
+    else:
+        operator = describe_operator(spectrum)
+    if rules.observation is Observation.residuals:
+        values.append(residuals.describe_residual(problem, images[:, 0], spectrum.subband_mean))
+    observation = torch.cat([log_energies(images).flatten(1), operator, _scalars(progress, rules), *values], 1)
     return observation.clamp(-LIMIT, LIMIT)
+
+
+def _scalars(progress: Progress, rules: Rules) -> Tensor:
+    """The noise level, how much of the finest detail is measured, whether the image is real, and the time."""
+    problem, spectrum = progress.problem, progress.spectrum
+    if rules.observation is Observation.spectrum:
+        noise = spectrum.with_relative_noise(problem).working_noise
+        finest = spectrum.relative(problem)[0][:, -3:].mean(1).log10()
+    else:
+        noise = problem.working_noise
+        finest = spectrum.subband_mean[:, -3:].mean(1)
+    done = progress.iterations.float()
+    real = torch.full_like(done, problem.real)
+    return torch.stack([noise.flatten().log10(), finest, real, done / rules.max_iterations, 0.5**done, 0.8**done], 1)
 
 
 def to_planes(images: Tensor) -> Tensor:

@@ -65,8 +65,8 @@ class Policy(Controller):
     def decide(self, solver: Solver, progress: Progress, iteration: int) -> tuple[Tensor | None, Choices]:
         observation = observe(solver, progress, self.rules)
         actor = self._actor_on(observation.device, refresh=iteration == 0)
-        action = squash(self.actions.default(progress.problem), actor.offset(observation))
-        return actor.go_on_logit(observation) < 0 if iteration else None, self.actions.decode(action)
+        action = squash(self.actions.default_for(progress), actor.offset(observation))
+        return actor.go_on_logit(observation) < 0 if iteration else None, self.actions.choices_for(progress, action)
 
     def _actor_on(self, device: torch.device, *, refresh: bool) -> Actor:
         """The actor, or a copy if it is elsewhere: a policy may be shared, so it is never moved."""
@@ -100,7 +100,8 @@ class Policy(Controller):
         description, tensors = storage.load(path, "policy")
         with reading(path), torch.device("meta"):
             rules = Rules(**description["rules"])
-            actions = Actions(tuple(Parameter(**p) for p in description["parameters"]), rules.iterations_per_step)
+            parameters = tuple(Parameter(**parameter) for parameter in description["parameters"])
+            actions = Actions(parameters, rules.iterations_per_step, rules.relative)
             actor = Actor(action_size=actions.size, stops=description["stops"], **description["actor"])
             actor.load_state_dict(storage.under("actor", tensors), assign=True)
             architecture = description["denoiser"]

@@ -12,6 +12,7 @@ from tfpnp.physics.problem import Problem
 from tfpnp.solvers import Solver
 from tfpnp.transforms.algebra import dot
 from tfpnp.tuning.features import describe_operator, expected_energy
+from tfpnp.tuning.spectrum import Spectrum
 
 # Parameter values by name, each (batch, iterations, size).
 Choices = Mapping[str, Tensor]
@@ -26,7 +27,7 @@ class Progress:
     Attributes:
         problem: Of these samples.
         state: The solver's.
-        encoding: Features of the operator.
+        spectrum: Of the operator.
         position: Each sample's place in the first batch.
         iterations: How many each has run.
         finished: The sample has diverged, or has met the solver's own stopping rule.
@@ -35,7 +36,7 @@ class Progress:
     problem: Problem
     state: Any
     first_state: Any
-    encoding: Tensor
+    spectrum: Spectrum
     expected_energy: Tensor
     position: Tensor
     iterations: Tensor
@@ -49,15 +50,15 @@ class Progress:
 def begin(solver: Solver, problem: Problem) -> Progress:
     solver.check(problem)
     state = solver.start(problem)
-    encoding = describe_operator(problem)
+    spectrum = Spectrum.of(problem)
     position = torch.arange(len(problem), device=problem.device)
     no = torch.zeros_like(position, dtype=torch.bool)
     return Progress(
         problem=problem,
         state=state,
         first_state=state,
-        encoding=encoding,
-        expected_energy=expected_energy(problem, encoding),
+        spectrum=spectrum,
+        expected_energy=expected_energy(problem, describe_operator(spectrum)),
         position=position,
         iterations=torch.zeros_like(position),
         diverged=no,

@@ -13,6 +13,8 @@ class Observation(StrEnum):
     """A vector of subband statistics."""
     residuals = "residuals"
     """The same, and how well the image explains the measurements, by frequency."""
+    spectrum = "spectrum"
+    """As `residuals`, for any operator: its eigenvalues are logarithms, and μ and the noise are relative to them."""
     images = "images"
     """The state's images, pooled to 64², for convolutions."""
 
@@ -36,6 +38,11 @@ class Rules:
         require(min(self.iterations_per_step, self.max_steps) >= 1, "iterations_per_step and max_steps must be ≥ 1")
         require(self.step_penalty >= 0, f"step_penalty must not be negative, but is {self.step_penalty}")
         self.observation = Observation(self.observation)
+
+    @property
+    def relative(self) -> bool:
+        """Whether actions are relative to the operator's spectrum, as what the agent sees is."""
+        return self.observation is Observation.spectrum
 
     @property
     def max_iterations(self) -> int:
