@@ -13,6 +13,7 @@ nav:
       - Glossary: glossary.md
   - Reconstruct:
       - Scans: reconstructing.md
+      - Tomography: ct.md
       - Trusting an image: trust.md
       - File formats: formats.md
       - Calibration: calibration.md

@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 # They lie in layers above this one, and are imported only when asked for.
 MODALITIES = {
     "mri": "tfpnp.mri.modality:Mri",
+    "ct": "tfpnp.modalities.ct:Ct",
     "deblur": "tfpnp.modalities.blur:Deblur",
     "inpaint": "tfpnp.modalities.holes:Inpaint",
     "super_resolve": "tfpnp.modalities.blur:SuperResolve",

@@ -9,6 +9,8 @@ from tfpnp.physics.blur import Blur
 from tfpnp.physics.checks import check_operator
 from tfpnp.physics.holes import Holes
 from tfpnp.physics.operators import Operator
+from tfpnp.physics.parallel_beam import ParallelBeam
 from tfpnp.physics.problem import Domain, Problem
+from tfpnp.physics.sinograms import estimate_axis
 
-__all__ = ["Blur", "Domain", "Holes", "Operator", "Problem", "check_operator"]
+__all__ = ["Blur", "Domain", "Holes", "Operator", "ParallelBeam", "Problem", "check_operator", "estimate_axis"]
