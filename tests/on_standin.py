@@ -54,7 +54,7 @@ def test_a_vector_step_costs_about_the_same_at_any_size_and_waits_once(data):
     assert totals[64]["launch"] <= 1.25 * totals[8]["launch"] <= 1.25 * 800 * steps
 
 
-@pytest.mark.parametrize("modality", ["mri", "super_resolve", Shifted])
+@pytest.mark.parametrize("modality", ["mri", "super_resolve", "phase_retrieval", "single_photon", Shifted])
 def test_a_seed_gives_the_same_episodes_on_any_device(data, smoothing, modality):
     options = {"modality": modality, "data": data, "denoiser": smoothing, "flat_action": True, "max_steps": 2}
     both = [gymnasium.make_vec("tfpnp/PnP-v0", 3, arrays="numpy", device=d, **options) for d in ("cpu", standin.DEVICE)]

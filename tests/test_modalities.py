@@ -26,20 +26,27 @@ OTHERS = [name for name in MODALITIES if name != "mri"]
 @pytest.fixture(scope="module", params=OTHERS)
 def example(request, image_folder):
     settings = DataSettings(path=str(image_folder), size=32, noise=[0.02, 0.02])
+    if "noise" not in make_modality(request.param).mix.distributions:
+        settings = DataSettings(path=str(image_folder), size=32, conditions={"cells": 30})
     return next(training_sets(settings, modality=request.param)[1].cases(1)).example
 
 
 def test_the_noise_is_what_the_problem_says(example):
     problem = example.problem
-    noise = (problem.measurements - problem.operator.forward(example.exact))[problem.measurements != 0]
+    noise = problem.residual(example.exact)[problem.measurements != 0]
     assert noise.std() == pytest.approx(problem.noise_std.item(), rel=0.2)
-    assert problem.noise_std.item() == pytest.approx(0.02 * example.peak.item())
+    if problem.least_squares:
+        assert problem.noise_std.item() == pytest.approx(0.02 * example.peak.item())
 
 
 def test_every_solver_runs_or_refuses_with_the_reason(example):
     start = example.psnr(example.problem.zero_filled)
     for name in SOLVERS:
         solver = make_solver(name, TotalVariation(steps=5))
+        if solver.needs_least_squares and not example.problem.least_squares:
+            with pytest.raises(InputError, match="needs a least-squares data term"):
+                solve(solver, example.problem, Schedule(1))
+            continue
         if "vdamp" in name:
             with pytest.raises(InputError, match="needs Cartesian MRI"):
                 solve(solver, example.problem, Schedule(1))
@@ -49,7 +56,8 @@ def test_every_solver_runs_or_refuses_with_the_reason(example):
         if name == "damp":  # It starts from zero, far behind a filtered back-projection.
             assert example.psnr(solution.image) > example.psnr(0 * solution.image) + 3
             continue
-        assert example.psnr(solution.image) > start - 2, name
+        allowance = 2 if example.problem.least_squares else 6  # The defaults are made for Gaussian noise.
+        assert example.psnr(solution.image) > start - allowance, name
 
 
 def test_a_mix_draws_what_it_declares_and_can_be_narrowed(rng):

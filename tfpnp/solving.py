@@ -1,7 +1,9 @@
-"""From the measurements of any linear operator to images."""
+"""From the measurements of any linear operator, or of a non-linear model, to images."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,8 @@ from tfpnp.denoisers import Denoiser
 from tfpnp.errors import require
 from tfpnp.hardware import choose_device
 from tfpnp.physics.adapters import FunctionPair, as_operator
-from tfpnp.physics.checks import check_operator
+from tfpnp.physics.checks import check_laws, image_like
+from tfpnp.physics.nonlinear import NonlinearModel
 from tfpnp.physics.operators import Operator, reached
 from tfpnp.physics.problem import Domain, Problem
 from tfpnp.solvers import Solver
@@ -39,9 +42,10 @@ class SolveResult:
         denoiser_calls: For the image itself, without those that found the noise level.
         parameters: By name, what was chosen at each iteration: (iterations,) or (iterations, size).
         noise_std: As given; or the level that worked best, which can differ severalfold from the true one.
+            None for photon counts.
         diverged: The solver blew up, and the image is its first estimate.
         predicted_psnr: In dB over the whole image, or its magnitude if complex. The peak is the image's own, or 1 in
-            the domain `unit`.
+            the domain `unit`. None for a non-linear model, whose error is not predicted.
         error_map: With `uncertainty`, the root mean square error to expect at each pixel: real, shaped like the image.
     """
 
@@ -49,9 +53,9 @@ class SolveResult:
     iterations: int | np.ndarray
     denoiser_calls: int | np.ndarray
     parameters: dict[str, np.ndarray] | list[dict[str, np.ndarray]]
-    noise_std: float | np.ndarray
+    noise_std: float | np.ndarray | None
     diverged: bool | np.ndarray
-    predicted_psnr: float | np.ndarray
+    predicted_psnr: float | np.ndarray | None
     error_map: Array | None
 
 
@@ -69,15 +73,18 @@ def solve(
     adapt: bool = False,
     uncertainty: bool = False,
 ) -> SolveResult:
-    """Recover x from y = A x + noise, for any linear A.
+    """Recover x from y = A x + noise for any linear A, or from magnitudes or photon counts.
 
     Args:
         measurements: NumPy or torch, real or complex, with the batch first. The image is of the same kind.
         operator: An `Operator`, a linear DeepInverse physics, or a pair (forward, adjoint) of functions on torch
             batches, whose images are (batch, 1, H, W). It may have any norm, and is run where the measurements are.
+            Or a `NonlinearModel`, such as `CodedDiffraction` or `SinglePhoton`, which takes neither `adapt` nor
+            `uncertainty`.
         noise_std: Of a measurement, or of each of its real and imaginary parts: one number, or one for each sample.
-            By default it is found from the measurements, which takes two to five more solves.
-        domain: `complex`, `real`, `positive`, or `unit` for [0, 1]. By default the adjoint's type decides.
+            By default it is found from the measurements, which for a linear operator takes two to five more solves.
+        domain: `complex`, `real`, `positive`, or `unit` for [0, 1]. By default the adjoint's type decides, and a
+            non-linear model's images are positive.
         solver: A name, `module:Class` or an object.
         denoiser: A name, a file, `module:name` or an object; by default the policy's.
         policy: A file, a run folder, `module:name` or any controller; by default the solver's shipped policy, or its
@@ -93,70 +100,141 @@ def solve(
         ValueError: For bad arrays, and for an operator that fails `check_operator`.
     """
     given = _checked(measurements)
-    operator = as_operator(operator)
-    if isinstance(operator, FunctionPair):  # The caller's functions may rely on the caller's default.
-        operator = FunctionPair(*map(default_dtype(torch.get_default_dtype()), (operator.forward, operator.adjoint)))
-    with default_dtype(torch.float32):
-        check_operator(operator, given)
-        like = operator.adjoint(given)
-        domain = Domain.named(domain or ("complex" if like.is_complex() else "real"))
-        solver, controller = choose_controller(solver, denoiser, policy, modality=operator.modality, domain=domain)
-        if adapt:
-            require_adaptable(solver)
+    level = None if noise_std is None else _levels(noise_std, len(given))
+    chosen = choose_device(given.device if device is None and given.is_cuda else device)
+    choose = partial(choose_controller, solver, denoiser, policy)
+    if isinstance(operator, NonlinearModel):
+        name = type(operator).__name__
+        require(not adapt, f"adapt needs a linear operator, whose measurements can be held out, and not {name}")
+        require(not uncertainty, f"uncertainty needs a linear operator; the error cannot be predicted for {name}")
+        with default_dtype(torch.float32):
+            solved = _solve_nonlinear(given, operator, level, domain, choose, chosen)
+    else:
+        operator = as_operator(operator)
+        if isinstance(operator, FunctionPair):  # The caller's functions may rely on the caller's default.
+            operator = FunctionPair(
+                *map(default_dtype(torch.get_default_dtype()), (operator.forward, operator.adjoint))
+            )
+        with default_dtype(torch.float32):
+            solved = _solve_linear(given, operator, level, domain, choose, chosen, adapt=adapt, uncertainty=uncertainty)
+    _warn(solved)
+    return _result(solved, measurements)
 
-        # Told a level of 1, the problem's noise_std is the factor from the user's units to its own.
-        problem = Problem.normalised(operator, _where_reached(operator, given, like), 1.0, domain=domain)
-        chosen = choose_device(given.device if device is None and given.is_cuda else device)
-        problem = batches.to_device(problem, chosen)
-        factor = problem.noise_std
-        if noise_std is None:
-            level = find_noise_level(solver, problem, controller)
-        else:
-            level = factor * _levels(noise_std, len(given)).to(factor)
-        problem = replace(problem, noise_std=level)
 
-        if adapt:
-            samples = batches.split(problem, len(problem))
-            solver, controller = adapt_denoiser(solver, controller, [samples[i] for i in representatives(len(samples))])
-        solution = loop.solve(solver, problem, controller)
-        assessment = assess(problem, solution.image)
-        error_map = None
-        if uncertainty:
-            located = locate_error(solver, controller, problem, solution.image, assessment.squared_error)
-            error_map = (located.sqrt() * problem.scale).to(given.device, like.real.dtype)
-    _warn(solver, solution, assessment)
+@dataclass(frozen=True)
+class _Solved:
+    """A batch on the solver's device, in the user's units and types. What does not apply is None."""
 
-    image = (solution.image * problem.scale).to(given.device)
-    image = image.real.to(like.real.dtype).contiguous() if problem.real else image.to(like.dtype)
-    iterations = solution.iterations.cpu().numpy()
-    fields: dict[str, Any] = {
-        "iterations": iterations,
-        "denoiser_calls": iterations * solver.denoiser_calls * image.shape[1],
-        "noise_std": (level / factor).flatten().cpu().numpy(),
-        "diverged": solution.diverged.cpu().numpy(),
-        "predicted_psnr": _predicted_psnr(problem, solution.image, assessment).cpu().numpy(),
-    }
-    parameters = [_chosen(solution, sample, count) for sample, count in enumerate(iterations)]
-    if len(given) == 1:
-        fields = {name: values.item() for name, values in fields.items()}
-    as_given = isinstance(measurements, Tensor)
-    return SolveResult(
-        image=image if as_given else image.numpy(),
-        parameters=parameters[0] if len(given) == 1 else parameters,
-        error_map=error_map if as_given or error_map is None else error_map.numpy(),
-        **fields,
+    solver: Solver
+    solution: loop.Solution
+    image: Tensor
+    misfits: list[str | None]
+    noise_std: Tensor | None
+    predicted_psnr: Tensor | None = None
+    error_map: Tensor | None = None
+
+
+def _solve_linear(
+    measurements: Tensor,
+    operator: Operator,
+    noise_std: Tensor | None,
+    domain: str | None,
+    choose: Callable[..., tuple[Solver, Controller]],
+    device: torch.device,
+    *,
+    adapt: bool,
+    uncertainty: bool,
+) -> _Solved:
+    like = image_like(operator, measurements)
+    check_laws(operator, like, measurements)
+    domain = Domain.named(domain or ("complex" if like.is_complex() else "real"))
+    solver, controller = choose(modality=operator.modality, domain=domain)
+    if adapt:
+        require_adaptable(solver)
+
+    # Told a level of 1, the problem's noise_std is the factor from the user's units to its own.
+    problem = Problem.normalised(operator, _where_reached(operator, measurements, like), 1.0, domain=domain, like=like)
+    problem = batches.to_device(problem, device)
+    factor = problem.noise_std
+    level = find_noise_level(solver, problem, controller) if noise_std is None else factor * noise_std.to(factor)
+    problem = replace(problem, noise_std=level)
+
+    if adapt:
+        samples = batches.split(problem, len(problem))
+        solver, controller = adapt_denoiser(solver, controller, [samples[i] for i in representatives(len(samples))])
+    solution = loop.solve(solver, problem, controller)
+    assessment = assess(problem, solution.image)
+    error_map = None
+    if uncertainty:
+        located = locate_error(solver, controller, problem, solution.image, assessment.squared_error)
+        error_map = (located.sqrt() * problem.scale).to(like.real.dtype)
+    return _Solved(
+        solver=solver,
+        solution=solution,
+        image=problem.restored(solution.image).to(like.real.dtype if problem.real else like.dtype),
+        misfits=[describe_misfit(values) for values in assessment.misfit.tolist()],
+        noise_std=level / factor,
+        predicted_psnr=_predicted_psnr(problem, solution.image, assessment),
+        error_map=error_map,
     )
 
 
-def _warn(solver: Solver, solution: loop.Solution, assessment: Assessment) -> None:
+def _solve_nonlinear(
+    measurements: Tensor,
+    model: NonlinearModel,
+    noise_std: Tensor | None,
+    domain: str | None,
+    choose: Callable[..., tuple[Solver, Controller]],
+    device: torch.device,
+) -> _Solved:
+    domain = Domain.named(domain or "positive")
+    solver, controller = choose(modality=model.modality, domain=domain)
+    problem = model.problem(measurements.to(device), None if noise_std is None else noise_std.to(device), domain)
+    solution = loop.solve(solver, problem, controller)
+    image = problem.restored(solution.image)
+    return _Solved(
+        solver=solver,
+        solution=solution,
+        image=image.to(torch.promote_types(image.dtype, measurements.dtype)),
+        misfits=model.misfits(problem, solution.image),
+        noise_std=model.noise_std(problem),
+    )
+
+
+def _warn(solved: _Solved) -> None:
     level = 4  # The caller of `solve`, beyond its decorator.
-    if solution.diverged.any():
-        which = solution.diverged.nonzero()[:, 0].tolist()
-        message = f"{solver.name} diverged on samples {which}, which keep their first estimate"
+    if solved.solution.diverged.any():
+        which = solved.solution.diverged.nonzero()[:, 0].tolist()
+        message = f"{solved.solver.name} diverged on samples {which}, which keep their first estimate"
         warnings.warn(message, RuntimeWarning, level)
-    for sample, values in enumerate(assessment.misfit.tolist()):
-        if misfit := describe_misfit(values):
-            warnings.warn(misfit if len(solution.image) == 1 else f"sample {sample}: {misfit}", MisfitWarning, level)
+    for sample, misfit in enumerate(solved.misfits):
+        if misfit:
+            warnings.warn(misfit if len(solved.image) == 1 else f"sample {sample}: {misfit}", MisfitWarning, level)
+
+
+def _result(solved: _Solved, measurements: Array) -> SolveResult:
+    """In the measurements' kind of array, and without a batch axis for the numbers of one sample."""
+    solution, single = solved.solution, len(solved.image) == 1
+
+    def images(values: Tensor) -> Array:
+        return values.to(measurements.device) if isinstance(measurements, Tensor) else values.cpu().numpy()
+
+    def numbers(values: Tensor | None) -> Any:
+        if values is None:
+            return None
+        return values.item() if single else values.flatten().cpu().numpy()
+
+    parameters = solution.parameters_by_sample()
+    return SolveResult(
+        image=images(solved.image),
+        iterations=numbers(solution.iterations),
+        denoiser_calls=numbers(solution.iterations * solved.solver.denoiser_calls * solved.image.shape[1]),
+        parameters=parameters[0] if single else parameters,
+        noise_std=numbers(solved.noise_std),
+        diverged=numbers(solution.diverged),
+        predicted_psnr=numbers(solved.predicted_psnr),
+        error_map=None if solved.error_map is None else images(solved.error_map),
+    )
 
 
 def _predicted_psnr(problem: Problem, image: Tensor, assessment: Assessment) -> Tensor:
@@ -182,8 +260,4 @@ def _levels(noise_std: float | Array, count: int) -> Tensor:
     require(len(levels) in (1, count), f"noise_std has {len(levels)} values, but the batch has {count} samples")
     sound = not levels.is_complex() and levels.isfinite().all() and (levels >= 0).all()
     require(sound, "noise_std must be real, finite and not negative")
-    return levels.view(-1, 1, 1, 1)
-
-
-def _chosen(solution: loop.Solution, sample: int, iterations: int) -> dict[str, np.ndarray]:
-    return {name: values[sample, :iterations].squeeze(1).cpu().numpy() for name, values in solution.parameters.items()}
+    return levels.view(-1, 1, 1, 1).expand(count, 1, 1, 1)

@@ -36,6 +36,8 @@ MODALITIES = {
     "deblur": "tfpnp.modalities.blur:Deblur",
     "inpaint": "tfpnp.modalities.holes:Inpaint",
     "super_resolve": "tfpnp.modalities.blur:SuperResolve",
+    "phase_retrieval": "tfpnp.modalities.diffraction:PhaseRetrieval",
+    "single_photon": "tfpnp.modalities.photons:SinglePhotonImaging",
 }
 
 

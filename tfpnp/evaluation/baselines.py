@@ -218,6 +218,8 @@ def _applies(condition: object, reason: str) -> None:
 def _setting(mix: Mix, case: Case) -> tuple[str, int]:
     """The value of the modality's first list of choices, and the band of noise."""
     kind = next((str(case.conditions[name]) for name in mix.choices), "")
+    if "noise" not in mix.distributions:
+        return kind, 0
     if "noise" in mix.choices:
         return f"{kind} {case.conditions['noise']}", 0
     return kind, mix.band("noise", case.conditions["noise"], NOISE_BANDS)

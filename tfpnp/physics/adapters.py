@@ -41,14 +41,19 @@ def as_operator(operator: Any) -> Operator:
     )
 
 
-def normalise(operator: Operator, measurements: Tensor, *, real: bool) -> tuple[Operator, Tensor]:
-    """The operator with a norm of 1, and the (batch, 1, 1, 1) factors that it was multiplied by."""
+def normalise(
+    operator: Operator, measurements: Tensor, *, real: bool, like: Tensor | None = None
+) -> tuple[Operator, Tensor]:
+    """The operator with a norm of 1, and the (batch, 1, 1, 1) factors that it was multiplied by.
+
+    `like` is a batch of its images, which saves applying the adjoint for their shape and type.
+    """
     count = len(measurements)
     if operator.per_sample is not None:
         operator = batches.expand(operator, count)
     if operator.normalised:
         return operator, torch.ones(count, 1, 1, 1, device=measurements.device)
-    image = operator.adjoint(measurements)
+    image = operator.adjoint(measurements) if like is None else like
     require(real or image.is_complex(), "the image cannot be complex, since the adjoint returns real values")
     norm = operator.norm(image).float().expand(count, 1, 1, 1)
     gain = 1 / torch.where(norm > 0, norm, 1)

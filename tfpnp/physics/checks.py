@@ -14,10 +14,11 @@ from tfpnp.transforms.algebra import dot, for_each_sample
 
 TRIALS = 6
 ROUNDING = 2e-3
+TOLERANCE = 0.05
 
 
 @torch.no_grad()
-def check_operator(operator: Any, measurements: Tensor, *, tolerance: float = 0.05) -> float:
+def check_operator(operator: Any, measurements: Tensor, *, tolerance: float = TOLERANCE) -> float:
     """Raise ValueError, naming the cause, unless the operator is linear, keeps samples apart and has a true adjoint.
 
     Args:
@@ -29,7 +30,11 @@ def check_operator(operator: Any, measurements: Tensor, *, tolerance: float = 0.
         The adjoint's relative error on white noise, in the worst sample.
     """
     operator = as_operator(operator)
-    image = _image_of(operator, measurements)
+    return check_laws(operator, image_like(operator, measurements), measurements, tolerance)
+
+
+def check_laws(operator: Operator, image: Tensor, measurements: Tensor, tolerance: float = TOLERANCE) -> float:
+    """The same check, given what `image_like` returned."""
     _require_linear(operator.forward, image, "forward")
     _require_linear(operator.adjoint, measurements, "adjoint")
     error = _adjoint_error(operator, image, measurements)
@@ -37,11 +42,12 @@ def check_operator(operator: Any, measurements: Tensor, *, tolerance: float = 0.
         raise InputError(f"the adjoint is wrong: {_adjoint_fault(operator, image, error)}")
     if error > ROUNDING:
         message = f"the adjoint is inexact: ⟨A x, y⟩ and ⟨x, Aᴴ y⟩ differ by {error:.1%}"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
     return error
 
 
-def _image_of(operator: Operator, measurements: Tensor) -> Tensor:
+def image_like(operator: Operator, measurements: Tensor) -> Tensor:
+    """Images of the shape and type that the operator takes. Raises InputError if the measurements do not fit it."""
     given = tuple(measurements.shape)
     image = _call(operator.adjoint, probe_like(measurements), "adjoint")
     require(

@@ -37,7 +37,7 @@ class Problem:
     For another data term, override `gradient`, `data_step` and `curvature`, and set `least_squares` to False.
 
     Attributes:
-        backprojection: Aᴴ y.
+        backprojection: Aᴴ y, or the first estimate of measurements that are not linear.
         noise_std: Of a measurement, or of each of its real and imaginary parts: (batch, 1, 1, 1).
         scale: Multiply an image by this to return to the input's units: (batch, 1, 1, 1).
         estimate: The operator's first estimate, unless that is Aᴴ y.
@@ -62,6 +62,7 @@ class Problem:
         *,
         real: bool = False,
         domain: str | None = None,
+        like: Tensor | None = None,
     ) -> Self:
         """The problem for an operator of any norm, and measurements in any units.
 
@@ -73,14 +74,15 @@ class Problem:
             noise_std: In those units: one number, or one for each sample.
             real: Short for `domain="positive"`.
             domain: A `Domain`; by default complex.
+            like: Images of the shape and type that the adjoint returns, if some are at hand.
         """
         domain = Domain.named(domain or ("positive" if real else "complex"))
-        operator, gain = normalise(as_operator(operator), measurements, real=domain is not Domain.complex)
+        operator, gain = normalise(as_operator(operator), measurements, real=domain is not Domain.complex, like=like)
         measurements = to_single(measurements * for_each_sample(gain, measurements))
         noise = gain * torch.as_tensor(noise_std, dtype=gain.dtype, device=gain.device).reshape(-1, 1, 1, 1)
         backprojection = operator.adjoint(measurements)
         estimate = operator.first_estimate(measurements, backprojection)
-        scale = _robust_peak(estimate)
+        scale = robust_peak(estimate)
         shrink = 1 / scale
         return cls(
             operator=operator,
@@ -124,6 +126,11 @@ class Problem:
         """Shaped like the image: false where it is known to be empty."""
         return self.operator.support(self.backprojection)
 
+    def residual(self, image: Tensor) -> Tensor:
+        """y − A x. Another data term may give its own: what is unexplained, in the form that the adjoint takes."""
+        require(self.least_squares, f"a policy cannot observe the residual of {type(self).__name__}")
+        return self.measurements - self.operator.forward(image)
+
     def gradient(self, image: Tensor) -> Tensor:
         """Of the data term: Aᴴ (A x − y)."""
         return self.operator.normal(image) - self.backprojection
@@ -135,6 +142,10 @@ class Problem:
     def data_step(self, centre: Tensor, mu: Tensor, *, start: Tensor, steps: int) -> Tensor:
         """argmin ‖y − A x‖² + μ ‖x − centre‖². Where that takes iterations, `steps` of them run from `start`."""
         return self.operator.solve(self.backprojection, centre, mu, start=start, steps=steps)
+
+    def restored(self, image: Tensor) -> Tensor:
+        """A solver's image in the user's units. It is real unless the domain is complex."""
+        return (image.real if self.real else image) * self.scale
 
     def constrain(self, image: Tensor) -> Tensor:
         """The nearest image in the domain."""
@@ -148,7 +159,8 @@ class Problem:
         return values.to(image.dtype)
 
 
-def _robust_peak(image: Tensor) -> Tensor:
+def robust_peak(image: Tensor) -> Tensor:
+    """(batch, 1, 1, 1): the 99.5th percentile of the magnitudes, or 1 for an empty image."""
     magnitudes = image.abs().flatten(1)
     brightest = magnitudes.topk(math.ceil(0.005 * magnitudes.shape[1]), sorted=False).values
     peak = torch.maximum(brightest.amin(1), 0.1 * brightest.amax(1))

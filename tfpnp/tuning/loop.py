@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from tfpnp import batches
+from tfpnp.hardware import download
 from tfpnp.physics.problem import Problem
 from tfpnp.solvers import Solver
 from tfpnp.tuning.controllers import Controller
@@ -30,6 +32,15 @@ class Solution:
     iterations: Tensor
     diverged: Tensor
     parameters: dict[str, Tensor]
+
+    def parameters_by_sample(self) -> list[dict[str, np.ndarray]]:
+        """What was chosen for each sample, (iterations,) or (iterations, size), for one wait for the device."""
+        iterations, *columns = download([self.iterations, *self.parameters.values()])
+        columns = [column[..., 0] if column.shape[2] == 1 else column for column in columns]
+        return [
+            {name: column[sample, :count] for name, column in zip(self.parameters, columns, strict=True)}
+            for sample, count in enumerate(iterations)
+        ]
 
 
 @torch.no_grad()

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from tfpnp.errors import require
 from tfpnp.physics.problem import LOWEST_NOISE, Problem
 from tfpnp.transforms.algebra import for_each_sample, power
 from tfpnp.transforms.wavelets import HAAR
@@ -23,8 +22,7 @@ def describe_residual(problem: Problem, image: Tensor, eigenvalues: Tensor, *, u
     Args:
         unit: (batch, 1, 1, 1), of the eigenvalues given. A is taken to be scaled so that this is 1.
     """
-    require(problem.least_squares, f"a policy cannot observe the residual of {type(problem).__name__}")
-    residual = problem.measurements - problem.operator.forward(image)
+    residual = problem.residual(image)
     noise = problem.working_noise if unit is None else problem.noise_std.maximum(LOWEST_NOISE * unit.sqrt())
     residual = residual * for_each_sample(1 / noise, residual)
     eigenvalues = eigenvalues.clamp_min(LEAST_EIGENVALUE)

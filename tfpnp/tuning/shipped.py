@@ -16,6 +16,7 @@ FALLBACKS = {
     "radial": "mri",
     "spiral": "mri",
     "mri": None,
+    "nonlinear": None,
     "phase_retrieval": None,
     "single_photon": None,
 }
