@@ -53,6 +53,14 @@ def test_shifted_lines_are_named_as_motion(frequencies, axes):
         tfpnp.reconstruct(moved.transpose(axes), **QUICK)
 
 
+def test_motion_shows_with_one_coil_though_the_image_fits_the_measurements():
+    kspace = simulate(SHAPE, coils=1, noise=0.01)[0]
+    fitting = {"denoiser": TotalVariation(steps=5), "policy": Schedule(3, mu=0.01, eta=0.002)}
+    tfpnp.reconstruct(kspace, **fitting)
+    with pytest.warns(MisfitWarning, match="motion"):
+        tfpnp.reconstruct(kspace * np.exp(-2j * np.pi * ROWS[:, None] * 2 * MOVED), **fitting)
+
+
 def test_wrong_maps_are_named_but_an_unfinished_solve_is_not():
     tfpnp.reconstruct(KSPACE, maps=MAPS, denoiser="tv", policy=Schedule(1, mu=10, eta=0.3))
     with pytest.warns(MisfitWarning, match="wrong coil maps"):

@@ -35,7 +35,7 @@ def assess(problem: Problem, image: Tensor) -> Assessment:
     if problem.least_squares:
         residual = Residual.of(problem, image)
         descent, noise_range = residual.backprojected, residual.noise_range(problem)
-        misfit = measure_misfit(problem, residual)
+        misfit = measure_misfit(problem, image, residual)
     else:
         descent, noise_range = -problem.gradient(image), (problem.noise_std[:, 0] ** 2,) * 2
         misfit = problem.scale.new_zeros(len(problem), len(SIGNS))

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tfpnp.physics.problem import Problem
 from tfpnp.transforms.algebra import conjugate_gradients, dot, power
+from tfpnp.transforms.fourier import blur
 from tfpnp.trust.residual import Residual, grid
 
 WINDOW = 9  # The side of a sample's neighbourhood.
@@ -17,6 +18,9 @@ SHIFT = 2  # Pixels along a line. Shifts from a quarter of this to one and a hal
 SIGNIFICANT = 4.0  # Standard errors.
 MISSING = 0.3  # A line must be weaker than the image's by this share, since a solver may overshoot a little.
 LOOSE_FIT = 0.25  # The departure that a solver's shrinking of a line excuses, as a share of it.
+DETAIL_PIXELS = 2.5
+FAINT = 0.12  # Of the peak. The detail of ghosts is fainter than this.
+FADED = 0.375  # How much a departure counts if it shows only without faint detail.
 FITTING_STEPS = 2
 LARGE_RESIDUAL = 1e-3  # Of the measurements' energy.
 MOSTLY = 0.85
@@ -35,11 +39,11 @@ class MisfitWarning(RuntimeWarning):
     """The model cannot explain the measurements, so the image may be wrong, and its predicted PSNR too."""
 
 
-def measure_misfit(problem: Problem, residual: Residual) -> Tensor:
+def measure_misfit(problem: Problem, image: Tensor, residual: Residual) -> Tensor:
     """(batch, 3): the value of each of `SIGNS`."""
     step = conjugate_gradients(problem.curvature, residual.backprojected, FITTING_STEPS)
     fittable = dot(step, residual.backprojected).flatten()
-    lines = torch.where(_stopped_short(residual, fittable), 0, _line_disagreement(residual))
+    lines = _line_disagreement(problem, image, residual, _stopped_short(residual, fittable))
     return torch.stack([_spike(problem, residual), lines, _unexplained_share(residual, fittable)], 1)
 
 
@@ -85,18 +89,31 @@ def _sum_of_neighbours(values: Tensor) -> Tensor:
     return (F.avg_pool2d(down, (1, WINDOW), 1, (0, WINDOW // 2), divisor_override=1) - values).clamp_min(0)
 
 
-def _line_disagreement(residual: Residual) -> Tensor:
+def _line_disagreement(problem: Problem, image: Tensor, residual: Residual, stopped_short: Tensor) -> Tensor:
     """The root mean square, over rows or over columns, of the factor by which a whole line departs from the image's.
 
     A shift of the object across a line turns its phase, a shift along it gives it a ramp, and a line that was never
     measured is too weak. Each is fitted to the residual, and counts where it is beyond chance.
+
+    With few coils a solver explains moved lines by ghosts, which leaves no residual. So the lines' phases are also
+    compared with those of the image without its faint detail.
     """
     if not residual.overlap.is_complex():
         return residual.typical.new_zeros(len(residual.overlap))
+    faded = Residual.of(problem, _without_faint_detail(image))
+    predicted = torch.cat([residual.predicted, faded.predicted])
+    overlap = torch.cat([residual.overlap, FADED * 1j * faded.overlap.imag])
     # Samples above the noise count alike, however strong.
-    scale = residual.predicted + 4 * residual.typical + TINY
-    weight, departure = residual.predicted / scale, residual.overlap / scale
-    return torch.maximum(_of_rows(weight, departure), _of_rows(weight.mT, departure.mT))
+    scale = predicted + 4 * torch.cat([residual.typical, faded.typical]) + TINY
+    weight, departure = predicted / scale, overlap / scale
+    of_image, of_faded = torch.maximum(_of_rows(weight, departure), _of_rows(weight.mT, departure.mT)).chunk(2)
+    return of_faded.maximum(torch.where(stopped_short, 0, of_image))
+
+
+def _without_faint_detail(image: Tensor) -> Tensor:
+    detail = image - blur(image, DETAIL_PIXELS)
+    energy = F.avg_pool2d(power(detail), 3, 1, 1)
+    return image - detail * (FAINT**2 / (energy + FAINT**2))
 
 
 def _of_rows(weight: Tensor, departure: Tensor) -> Tensor:
