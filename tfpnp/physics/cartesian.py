@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from tfpnp.physics.operators import LinearMap, Operator, derived
+from tfpnp.physics.coils import CoilOperator
+from tfpnp.physics.operators import derived
 from tfpnp.transforms.fourier import fft, ifft
 from tfpnp.transforms.probes import random_uniform
 
@@ -14,7 +15,7 @@ LINES = 4  # How many times more edges a line mask has across its lines than alo
 
 
 @dataclass(frozen=True)
-class CartesianOperator(Operator):
+class CartesianOperator(CoilOperator):
     """(A x)_c = mask ⊙ F(Σ_s maps_sc ⊙ x_s), with F the centred orthonormal Fourier transform.
 
     mask: float zeros and ones, (batch, 1, height, width). Give a line mask length 1 along its fully sampled axis,
@@ -28,19 +29,16 @@ class CartesianOperator(Operator):
     real: bool = False
 
     per_sample = ("mask", "maps")
-    normalised = True
 
-    def forward(self, image: Tensor) -> Tensor:
-        return self.mask * fft(self.expand(image))
+    @property
+    def weights(self) -> Tensor:
+        return self.mask
 
-    def adjoint(self, measurements: Tensor) -> Tensor:
-        return self.combine(ifft(self.mask * measurements))
+    def sample(self, coil_images: Tensor) -> Tensor:
+        return self.mask * fft(coil_images)
 
-    def normal(self, image: Tensor) -> Tensor:
-        return LinearMap.apply(image, self._convolve, self._convolve)
-
-    def first_estimate(self, measurements: Tensor, backprojection: Tensor) -> Tensor:
-        return backprojection
+    def grid(self, measurements: Tensor) -> Tensor:
+        return ifft(self.mask * measurements)
 
     def solve(self, backprojection: Tensor, centre: Tensor, mu: Tensor, *, start: Tensor, steps: int) -> Tensor:
         """As for any operator, but exact for one uniform coil."""
@@ -51,9 +49,6 @@ class CartesianOperator(Operator):
             weight = (weight + weight.flip(-2, -1).roll((1, 1), (-2, -1))) / 2
         residual = torch.fft.fft2(backprojection) - weight * torch.fft.fft2(centre)
         return self._restrict(centre + torch.fft.ifft2(residual * ((weight > 0) / (weight + mu))))
-
-    def support(self, image: Tensor) -> Tensor:
-        return super().support(image) if self.maps is None else (self.maps != 0).any(2)
 
     def spare(self, image: Tensor, share: float, seeds: Tensor) -> Tensor:
         """Whole lines of a line mask, or else points, and at least one. None is from the centre of k-space."""
@@ -77,19 +72,6 @@ class CartesianOperator(Operator):
             kept = kept.narrow(axis, 0, self.mask.shape[axis])
         return replace(self, mask=kept)
 
-    def expand(self, image: Tensor) -> Tensor:
-        """The image that each coil sees."""
-        return image if self.maps is None else _total(self.maps * image[:, :, None], 1)
-
-    def combine(self, coil_images: Tensor) -> Tensor:
-        """The adjoint of `expand`."""
-        if self.maps is not None:
-            coil_images = _total(self._conjugate_maps * coil_images[:, None], 2)
-        return self._restrict(coil_images)
-
-    def _restrict(self, image: Tensor) -> Tensor:
-        return image.real.to(image.dtype) if self.real else image
-
     def _convolve(self, image: Tensor) -> Tensor:
         # Fᴴ mask F is a circular convolution. It commutes with shifts, so only the mask has to be shifted.
         axes = [axis for axis in (-2, -1) if self.mask.shape[axis] > 1] or [-1]
@@ -99,15 +81,6 @@ class CartesianOperator(Operator):
     @derived
     def _shifted_mask(self) -> Tensor:
         return torch.fft.ifftshift(self.mask, (-2, -1)) + 0j
-
-    @derived
-    def _conjugate_maps(self) -> Tensor:
-        assert self.maps is not None
-        return self.maps.conj().resolve_conj()
-
-
-def _total(values: Tensor, axis: int) -> Tensor:
-    return values.squeeze(axis) if values.shape[axis] == 1 else values.sum(axis)
 
 
 def _is_outer(side: int, device: torch.device) -> Tensor:
