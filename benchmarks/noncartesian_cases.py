@@ -16,6 +16,8 @@ from scipy import ndimage
 
 from tfpnp.hardware import cache_folder
 from tfpnp.mri.io import cfl
+from tfpnp.mri.noncartesian.delays import delayed, estimate_delays
+from tfpnp.mri.noncartesian.shots import Shots as Scan
 from tfpnp.physics.noncartesian import NonCartesianOperator
 from tfpnp.transforms.algebra import conjugate_gradients
 from tfpnp.transforms.fourier import central
@@ -30,6 +32,8 @@ SPOKES = {
     "brain_t2_8coil": 56,
 }
 GOLDEN_ANGLE = np.pi * (np.sqrt(5) - 1) / 2
+CLOSE = 0.3  # dB.
+FEW_SHOTS = 25
 CALIBRATION_RADIUS = 24  # Cycles per field of view.
 
 
@@ -41,8 +45,15 @@ class Shots:
 
     @classmethod
     def read(cls, path: Path) -> "Shots":
+        """A series gives its middle frame. Gradient delays are corrected here, so that both methods gain by it."""
         stored = np.load(path)
-        return cls(stored["kspace"], stored["trajectory"], tuple(stored["shape"].tolist()))
+        kspace, trajectory, shape = stored["kspace"], stored["trajectory"], tuple(stored["shape"].tolist())
+        if kspace.ndim == 4:
+            kspace, trajectory = kspace[len(kspace) // 2], trajectory[len(kspace) // 2]
+        scan = Scan(torch.from_numpy(kspace / np.abs(kspace).max()), torch.from_numpy(trajectory / shape).float(), shape)
+        if (delays := estimate_delays(scan)) is not None:
+            trajectory = delayed(scan, delays).frequencies.numpy() * np.float32(shape)
+        return cls(kspace, trajectory, shape)
 
     def take(self, shots) -> "Shots":
         return Shots(self.kspace[..., shots, :], self.trajectory[..., shots, :, :], self.shape)
@@ -111,11 +122,9 @@ def cases_with_reference(data: Path) -> Iterator[tuple[str, WithReference]]:
 
 
 def cases_with_held_out(data: Path) -> Iterator[tuple[str, WithHeldOut]]:
-    """Every fifth shot is held out. Of the perfusion series, the middle frame is taken."""
+    """Every fifth shot is held out."""
     for name in ("radial_heart_12coil", "radial_phantom_16coil", "radial_perfusion_3coil"):
         shots = Shots.read(data / "noncartesian" / f"{name}.npz")
-        if shots.kspace.ndim == 4:
-            shots = Shots(shots.kspace[3], shots.trajectory[3], shots.shape)
         held_out = np.arange(len(shots.trajectory)) % 5 == 2
         yield name, WithHeldOut(shots.take(~held_out), shots.take(held_out))
 
@@ -146,7 +155,7 @@ def least_squares(shots: Shots) -> np.ndarray:
 
 
 def _saved(shots: Shots, name: str) -> Path:
-    key = hashlib.sha256(shots.trajectory.tobytes() + repr(shots.kspace.shape).encode()).hexdigest()[:16]
+    key = hashlib.sha256(shots.trajectory[:, -1].round().astype(int).tobytes() + repr(shots.kspace.shape).encode()).hexdigest()[:16]
     folder = cache_folder() / "bart" / key
     folder.mkdir(parents=True, exist_ok=True)
     return folder / name
@@ -233,9 +242,9 @@ class Tuned:
 
 
 def tuned_bart(case: WithReference | WithHeldOut) -> Tuned:
-    """Its weight is tuned on the score itself, with density weights and without, and its scale is fitted too.
+    """Its weight is tuned on the score itself, with density weights, and its scale is fitted too.
 
-    The other kind of maps is tried at the best weight, and takes over if it is better.
+    No density weights, and for few shots maps by `nlinv`, are each tried once, and are tuned if they come close.
     """
     bart = Bart(case.shots.on(case.grid or case.shots.shape))
 
@@ -244,14 +253,18 @@ def tuned_bart(case: WithReference | WithHeldOut) -> Tuned:
         maps = bart.maps(method)[0][:, :, 0].transpose(2, 0, 1)
         return case.score(bart.pics(method, power, weight)[0], maps, rescale=True)
 
-    weight = best_weight(lambda weight: score("ecalib", 1, weight), 0.004)
-    method = max(("ecalib", "nlinv")[: len(case.shots.kspace)], key=lambda method: score(method, 1, weight))
-    weights = {1: best_weight(lambda weight: score(method, 1, weight), weight)}
-    weights[0] = best_weight(lambda weight: score(method, 0, weight), weights[1] / 4)
-    power = max(weights, key=lambda power: score(method, power, weights[power]))
-    image, seconds = bart.pics(method, power, weights[power])
-    settings = f"{method}, {'weighted' if power else 'unweighted'}, {weights[power]:g}"
-    return Tuned(image, score(method, power, weights[power]), seconds, settings)
+    def tuned(method: str, power: float, start: float) -> tuple[str, float, float]:
+        return method, power, best_weight(lambda weight: score(method, power, weight), start)
+
+    def or_else(best: tuple[str, float, float], other: tuple[str, float, float]) -> tuple[str, float, float]:
+        return max(best, tuned(*other), key=lambda one: score(*one)) if score(*other) > score(*best) - CLOSE else best
+
+    best = tuned("ecalib", 1, 0.002)
+    if len(case.shots.kspace) > 1 and len(case.shots.trajectory) <= FEW_SHOTS:
+        best = or_else(best, ("nlinv", 1, best[2]))
+    method, power, weight = best = or_else(best, (best[0], 0, best[2] / 4))
+    image, seconds = bart.pics(*best)
+    return Tuned(image, score(*best), seconds, f"{method}, {'weighted' if power else 'unweighted'}, {weight:g}")
 
 
 def _children_seconds() -> float:

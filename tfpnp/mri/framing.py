@@ -21,6 +21,10 @@ class Framing:
     def whole(cls, shape: tuple[int, ...]) -> "Framing":
         return cls(shape, (0,) * len(shape), shape, shape)
 
+    @classmethod
+    def middle(cls, encoded: tuple[int, ...], shape: tuple[int, ...]) -> "Framing":
+        return cls(encoded, tuple(n // 2 - k // 2 for n, k in zip(encoded, shape, strict=True)), shape, shape)
+
     def without_oversampling(self) -> "Framing":
         """What is left to do once the rows have been cropped."""
         return replace(self, encoded=(self.kept[0], self.encoded[1]), start=(0, self.start[1]))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tfpnp.mri.calibration.pipeline import Calibrated
-from tfpnp.physics.cartesian import CartesianOperator
+from tfpnp.physics.coils import CoilOperator
 from tfpnp.solvers import Solver
 from tfpnp.transforms.fourier import blur
 from tfpnp.trust.assessment import assess, psnr_of
@@ -50,5 +50,5 @@ def judge(
 def _finished_error(batch: Calibrated, squared_error: Tensor) -> Tensor:
     """An error goes through the maps, the coils' unmixing and the framing as an image does."""
     operator = batch.problem.operator
-    assert isinstance(operator, CartesianOperator)
+    assert isinstance(operator, CoilOperator)
     return batch.finishing.magnitude(operator.expand(squared_error.sqrt().to(torch.complex64)))

@@ -29,6 +29,7 @@ class CartesianOperator(CoilOperator):
     real: bool = False
 
     per_sample = ("mask", "maps")
+    gain = 1.0
 
     @property
     def weights(self) -> Tensor:

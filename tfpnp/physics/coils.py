@@ -13,10 +13,12 @@ class CoilOperator(Operator):
     Attributes:
         maps: (batch, sets, coils, height, width) with a norm of at most 1 at each pixel, or None for one uniform coil.
         real: The image is real, so the adjoint keeps the real part. Images stay complex tensors.
+        gain: `grid` after `sample` is this times a projection, or nearly so.
     """
 
     maps: Tensor | None
     real: bool
+    gain: Tensor | float
 
     normalised = True
 

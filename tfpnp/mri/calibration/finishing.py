@@ -11,10 +11,9 @@ from tfpnp.data.examples import Readout
 from tfpnp.hardware import is_accelerator
 from tfpnp.mri.calibration.coils import mix
 from tfpnp.mri.framing import Framing
-from tfpnp.physics.cartesian import CartesianOperator
+from tfpnp.physics.coils import CoilOperator
 from tfpnp.physics.problem import Problem
 from tfpnp.transforms.algebra import power, root_sum_of_squares
-from tfpnp.transforms.fourier import fft, ifft
 
 WINDOW = 9
 SIGNIFICANT = 3.0  # Deviations by which the energy in a window must pass that of noise to count as signal.
@@ -37,13 +36,13 @@ class Finishing(Readout):
         An image that is still Aᴴ y gives the usual zero-filled one, to which the maps add nothing.
         """
         operator = problem.operator
-        assert isinstance(operator, CartesianOperator)
+        assert isinstance(operator, CoilOperator)
         coil_images = operator.expand(image)
         if not problem.real:
             untouched = (image == problem.zero_filled).flatten(1).all(1).view(-1, 1, 1, 1)
-            coil_images = _with_samples_put_back(problem, operator.mask, coil_images)
+            coil_images = _with_samples_put_back(problem, operator, coil_images)
             if is_accelerator(image.device) or untouched.any():  # Asking would be a wait.
-                coil_images = torch.where(untouched, ifft(problem.measurements), coil_images)
+                coil_images = torch.where(untouched, operator.grid(problem.measurements / operator.gain), coil_images)
         combined = self.framing.apply(operator.combine(coil_images)[:, 0].detach())
         return self.magnitude(coil_images) * torch.where(combined == 0, 1, combined.sgn())
 
@@ -54,29 +53,31 @@ class Finishing(Readout):
         return root_sum_of_squares(mix(self.unmixing, self.framing.apply(coil_images)))
 
 
-def _with_samples_put_back(problem: Problem, mask: Tensor, coil_images: Tensor) -> Tensor:
+def _with_samples_put_back(problem: Problem, operator: CoilOperator, coil_images: Tensor) -> Tensor:
     """The last data step: add what the image leaves unexplained in the measurements.
 
     Some of that is signal that the maps cannot express or the denoiser took away. It is found by the Wiener weight of
     each neighbourhood in k-space, and always goes back. The rest is noise and faint texture. It goes back as far as
     it is small beside what the solver had to guess, and not into air, where it would only make a haze.
     """
-    predicted, told = fft(coil_images), problem.noise_std**2
-    residual = problem.measurements - mask * predicted
+    predicted = operator.sample(coil_images)
+    residual = problem.measurements - predicted
     with torch.no_grad():
-        sampled = mask.expand_as(residual[:, :1])
+        weights = operator.weights.expand_as(residual[:, :1])
+        told = problem.noise_std**2 / operator.typical_weight.clamp_min(1e-20)
         unexplained = power(residual)
-        typical = unexplained.masked_fill(sampled == 0, torch.nan).flatten(1).nanmedian(1).values / math.log(4)
-        typical = typical.nan_to_num().view_as(told)
+        typical = (unexplained / weights).masked_fill(weights == 0, torch.nan).flatten(1).nanmedian(1).values
+        typical = typical.nan_to_num().view_as(told) / math.log(4)
         variance = typical.minimum((UNDERSTATED**2 * told).maximum(typical / 2))
-        count = _local_sum(sampled)
-        by_chance = 2 * variance * (count + SIGNIFICANT * count.sqrt())
+        by_chance = 2 * variance * (_local_sum(weights) + SIGNIFICANT * _local_sum(weights**2).sqrt())
         signal = (1 - by_chance / (_local_sum(unexplained) + 1e-20)).clamp_min(0)
-        guessed = (power(predicted) * (1 - mask)).sum((1, 2, 3), keepdim=True)
-        ratio = guessed / (2 * variance * sampled.sum((2, 3), keepdim=True) + 1e-20)
+        variance = variance / operator.gain
+        guessed = power(coil_images - operator.grid(predicted / operator.gain)).sum((1, 2, 3), keepdim=True)
+        ratio = guessed / (2 * variance * weights.square().sum((2, 3), keepdim=True) + 1e-20)
         brightness = power(coil_images).sum(1, keepdim=True)
         share = brightness / (brightness + AIR**2 * variance + 1e-20) / (1 + (HARMLESS_RATIO / ratio) ** 2)
-    return coil_images + ifft(signal * residual) + share * ifft((1 - signal) * residual)
+    residual = residual / operator.gain
+    return coil_images + operator.grid(signal * residual) + share * operator.grid((1 - signal) * residual)
 
 
 def _local_sum(values: Tensor) -> Tensor:

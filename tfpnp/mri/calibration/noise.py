@@ -33,7 +33,7 @@ def estimate_covariance(kspace: Tensor, mask: Tensor, block: Tensor | None) -> T
     if block is None:
         return bound * identity
     samples = samples.cpu()
-    correlation = _shrunk_covariance(samples)
+    correlation = shrunk_covariance(samples)
     whitened = unexplained_power(mix(whitening(correlation)[0], block)).view(-1, 1, 1)
     coloured = torch.minimum(bound, whitened) * correlation
     confirmed = power(samples).mean((1, 2), keepdim=True) < AGREEMENT * whitened
@@ -104,7 +104,7 @@ def _diffuse_power(kspace: Tensor, band: Tensor, steps: int) -> Tensor:
     return torch.stack(levels).nan_to_num(torch.inf).amin(0).flatten()
 
 
-def _shrunk_covariance(samples: Tensor) -> Tensor:
+def shrunk_covariance(samples: Tensor) -> Tensor:
     """The sample covariance with a mean diagonal of 1. Correlations shrink by their share of sampling error."""
     coils, count = samples.shape[1:]
     identity = torch.eye(coils)

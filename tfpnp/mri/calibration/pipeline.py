@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -17,9 +18,12 @@ from tfpnp.mri.calibration.finishing import Finishing
 from tfpnp.mri.calibration.measured import Measured
 from tfpnp.mri.calibration.noise import estimate_covariance, unexplained_power
 from tfpnp.physics.cartesian import CartesianOperator
+from tfpnp.physics.noncartesian import NonCartesianOperator
 from tfpnp.physics.problem import Problem
 from tfpnp.transforms.algebra import power, root_sum_of_squares
 from tfpnp.transforms.fourier import blur
+
+Coils = TypeVar("Coils", CartesianOperator, NonCartesianOperator)
 
 DEAD = 1e-6  # Of the strongest coil's energy. A coil with less would pass for a very quiet one.
 
@@ -76,7 +80,7 @@ def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) ->
         else:
             groups = _by_sets(espirit(block, shape, kspace.device, support=support), shape)
     elif measured.maps is not None:
-        groups = [(list(range(count)), _unit_norm(mix(mixing[:, None], measured.maps)))]
+        groups = [(list(range(count)), unit_norm(mix(mixing[:, None], measured.maps)))]
     else:
         groups = [(list(range(count)), None)]
 
@@ -85,7 +89,7 @@ def calibrate(measured: Measured, *, real: bool = False, cache: bool = False) ->
         index = slice(None) if len(positions) == count else upload([torch.tensor(positions)], kspace.device)[0]
         operator = CartesianOperator(operator_mask.expand(len(positions), -1, -1, -1), maps)
         if real and block is not None:
-            operator = _with_the_images_phase(operator, kspace[index])
+            operator = with_the_images_phase(operator, kspace[index])
         problem = Problem.normalised(replace(operator, real=real), kspace[index], noise_std[index], real=real)
         group = Calibrated(problem, batches.take(finishing, index), to_own_coils[index])
         calibrated.update(zip(positions, batches.split(group, len(positions)), strict=True))
@@ -123,7 +127,7 @@ def _by_sets(found: list[Eigenmaps], shape: tuple[int, ...]) -> Iterator[tuple[l
         yield positions, batches.join([found[position] for position in positions]).maps(shape).contiguous()
 
 
-def _unit_norm(maps: Tensor) -> Tensor:
+def unit_norm(maps: Tensor) -> Tensor:
     """(batch, sets, coils, height, width) maps with norm 1 or 0 at each pixel, scaled down where sets overlap."""
     norm = root_sum_of_squares(maps, 2)
     maps = maps * ((norm > 1e-6 * norm.amax((1, 2, 3), keepdim=True)) / norm)[:, :, None]
@@ -131,8 +135,8 @@ def _unit_norm(maps: Tensor) -> Tensor:
     return maps * overlap.clamp_min(1).rsqrt()[:, None, None]
 
 
-def _with_the_images_phase(operator: CartesianOperator, kspace: Tensor) -> CartesianOperator:
+def with_the_images_phase(operator: Coils, measurements: Tensor) -> Coils:
     """Estimated maps have a phase of their own choosing. For a real image they must take all of the smooth phase."""
     assert operator.maps is not None
-    phase = blur(operator.adjoint(kspace), min(kspace.shape[2:]) / 40).angle()
+    phase = blur(operator.adjoint(measurements), min(operator.maps.shape[3:]) / 40).angle()
     return replace(operator, maps=operator.maps * torch.exp(1j * phase)[:, :, None])

@@ -1,0 +1,1 @@
+"""Radial, spiral and other 2-D trajectories: from samples to the problems that solvers take."""

@@ -1,0 +1,102 @@
+"""What a scan with a trajectory says of its coils, its gradients and its field of view."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from tfpnp.hardware import upload
+from tfpnp.mri.calibration.coils import compression, mix, whitening
+from tfpnp.mri.calibration.espirit import Eigenmaps, espirit
+from tfpnp.mri.calibration.finishing import Finishing
+from tfpnp.mri.calibration.pipeline import DEAD, Calibrated, unit_norm, with_the_images_phase
+from tfpnp.mri.framing import Framing
+from tfpnp.mri.noncartesian.delays import delayed, estimate_delays
+from tfpnp.mri.noncartesian.extent import find_grid
+from tfpnp.mri.noncartesian.joint import fit_jointly
+from tfpnp.mri.noncartesian.noise import estimate_covariance
+from tfpnp.mri.noncartesian.shots import Shots
+from tfpnp.physics.noncartesian import NonCartesianOperator
+from tfpnp.physics.problem import Problem
+from tfpnp.transforms.algebra import power
+from tfpnp.transforms.fourier import fft, resize_centre
+
+COARSE_SIDE = 48  # Of the image that is fitted together with the maps.
+BLOCK_SIDE = 24  # Of the centre of its coils' k-space, which ESPIRiT is given.
+PUT = 1.0
+SUP = 0.8
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Of one slice, and of any frames that share it.
+
+    Attributes:
+        mixing: (virtual coils, coils), which whitens and compresses.
+        unmixing: (coils, virtual coils), back again.
+        noise_std: After mixing, in the scan's units.
+        delays: For `delayed`.
+        grid: The shape of the solver's image, of which the view is the middle.
+        eigenmaps: None for one coil, or if the maps are given.
+    """
+
+    mixing: Tensor
+    unmixing: Tensor
+    noise_std: float
+    delays: Tensor | None
+    grid: tuple[int, ...]
+    eigenmaps: Eigenmaps | None
+
+    @classmethod
+    def of(cls, shots: Shots, device: torch.device, *, correct_delays: bool = True) -> "Calibration":
+        """All but ESPIRiT's work for each pixel is small, and is done on the host."""
+        energies = power(shots.kspace).sum((1, 2))
+        alive = energies > DEAD * energies.max()
+        selection = torch.eye(len(alive), dtype=torch.complex64)[alive]
+        live = shots.mixed(selection)
+        covariance = estimate_covariance(live) if shots.covariance is None else shots.covariance[alive][:, alive]
+        mixing, unmixing, noise_std = whitening(covariance[None])
+        if len(selection) > 1:
+            rotation = compression(mix(mixing, live.kspace[None, :, live.sampled, None]), noise_std)
+            mixing, unmixing = rotation @ mixing, unmixing @ rotation.mH
+        mixing, unmixing = mixing[0] @ selection, selection.T @ unmixing[0]
+
+        shots = shots.mixed(mixing)
+        delays = estimate_delays(shots) if correct_delays else None
+        shots = delayed(shots, delays)
+        grid = find_grid(shots) if shots.maps is None else shots.shape
+        eigenmaps = None
+        if len(mixing) > 1 and shots.maps is None:
+            (eigenmaps,) = espirit(_central_block(shots, grid), grid, device, support=SUP)
+        return cls(mixing, unmixing, float(noise_std) * shots.unit, delays, grid, eigenmaps)
+
+    def applied_to(self, shots: Shots, device: torch.device, *, real: bool = False) -> Calibrated:
+        """The problem of one frame, in units of `shots.unit`."""
+        shots = delayed(shots.mixed(self.mixing), self.delays)
+        # A wider grid spreads the same samples over more pixels.
+        zoom = math.sqrt(math.prod(shots.shape) / math.prod(self.grid))
+        noise_std = torch.tensor(zoom * self.noise_std / shots.unit)
+        own = [zoom * shots.kspace, shots.frequencies, shots.sampled, noise_std]
+        coils = [torch.linalg.qr(self.unmixing).R, self.unmixing]
+        kspace, frequencies, sampled, noise_std, triangular, unmixing = upload([one[None] for one in own + coils], device)
+
+        operator = NonCartesianOperator.along(frequencies, self.grid, sampled)
+        measurements = operator.weigh(kspace)
+        if shots.maps is not None:
+            operator = replace(operator, maps=unit_norm(upload([shots.maps[None]], device)[0]))
+        elif self.eigenmaps:
+            operator = replace(operator, maps=self.eigenmaps.maps(self.grid).contiguous())
+            operator = with_the_images_phase(operator, measurements) if real else operator
+        problem = Problem.normalised(
+            replace(operator, real=real), measurements, operator.weigh_noise(noise_std), real=real
+        )
+        return Calibrated(problem, Finishing(triangular, Framing.middle(self.grid, shots.shape)), unmixing)
+
+
+def _central_block(shots: Shots, grid: tuple[int, ...]) -> Tensor:
+    """(1, coils, ·, ·) Cartesian k-space: that of the joint fit, corrected by what it leaves unexplained."""
+    operator, measurements = shots.centre(grid, min(COARSE_SIDE, *grid))
+    coil_images = fit_jointly(operator, measurements)
+    coil_images = coil_images + PUT * operator.grid(measurements - operator.sample(coil_images)) / operator.gain
+    return resize_centre(fft(coil_images), [min(BLOCK_SIDE, *grid)] * 2)
