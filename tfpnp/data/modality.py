@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 MODALITIES = {
     "mri": "tfpnp.mri.modality:Mri",
     "ct": "tfpnp.modalities.ct:Ct",
+    "radial": "tfpnp.mri.noncartesian.modality:Radial",
+    "spiral": "tfpnp.mri.noncartesian.modality:Spiral",
     "deblur": "tfpnp.modalities.blur:Deblur",
     "inpaint": "tfpnp.modalities.holes:Inpaint",
     "super_resolve": "tfpnp.modalities.blur:SuperResolve",

@@ -42,7 +42,12 @@ class Eigenmaps:
 
 
 def espirit(
-    block: Tensor, shape: tuple[int, ...], device: torch.device | None = None, *, support: float = SUPPORT
+    block: Tensor,
+    shape: tuple[int, ...],
+    device: torch.device | None = None,
+    *,
+    support: float = SUPPORT,
+    may_fold: bool = True,
 ) -> list[Eigenmaps]:
     """For each slice of a fully sampled (batch, coils, h, w) block, one set of maps, or two if its view is folded.
 
@@ -67,12 +72,14 @@ def espirit(
     # Noise lowers the eigenvalues of tissue. The support widens with it, up to the whole view.
     shortfall = 1 - (brightness * values[:, 0]).sum((1, 2))
     least = (1 - SHORTFALL * shortfall).clamp_max(support).view(-1, 1, 1, 1)
+    found = batches.split(Eigenmaps(vectors[:, :1], values[:, :1] - least), len(block))
+    if not may_fold:
+        return found
 
     # Second eigenvalues also come near 1 by chance, where they hold no signal.
     certainty = (values[:, 1] > FOLDED) + 2 * (values[:, 1] > SURELY_FOLDED)
     second = (certainty * (seen[:, 1] - 4 * noise[:, 0]).clamp_min(0)).sum((1, 2))
     folded = second > FOLDED_SHARE * power(images).sum((1, 2, 3))
-    found = batches.split(Eigenmaps(vectors[:, :1], values[:, :1] - least), len(block))
     for i in folded.cpu().nonzero()[:, 0].tolist():
         fine, values = _decompose(kernels[i : i + 1], shape)
         margins = torch.cat([values[:, :1] - least[i], values[:, 1:] - FOLDED], 1)

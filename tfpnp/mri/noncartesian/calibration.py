@@ -24,8 +24,6 @@ from tfpnp.transforms.fourier import fft, resize_centre
 
 COARSE_SIDE = 48  # Of the image that is fitted together with the maps.
 BLOCK_SIDE = 24  # Of the centre of its coils' k-space, which ESPIRiT is given.
-PUT = 1.0
-SUP = 0.8
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class Calibration:
         grid = find_grid(shots) if shots.maps is None else shots.shape
         eigenmaps = None
         if len(mixing) > 1 and shots.maps is None:
-            (eigenmaps,) = espirit(_central_block(shots, grid), grid, device, support=SUP)
+            (eigenmaps,) = espirit(_central_block(shots, grid), grid, device, may_fold=False)
         return cls(mixing, unmixing, float(noise_std) * shots.unit, delays, grid, eigenmaps)
 
     def applied_to(self, shots: Shots, device: torch.device, *, real: bool = False) -> Calibrated:
@@ -98,5 +96,5 @@ def _central_block(shots: Shots, grid: tuple[int, ...]) -> Tensor:
     """(1, coils, ·, ·) Cartesian k-space: that of the joint fit, corrected by what it leaves unexplained."""
     operator, measurements = shots.centre(grid, min(COARSE_SIDE, *grid))
     coil_images = fit_jointly(operator, measurements)
-    coil_images = coil_images + PUT * operator.grid(measurements - operator.sample(coil_images)) / operator.gain
+    coil_images = coil_images + operator.grid(measurements - operator.sample(coil_images)) / operator.gain
     return resize_centre(fft(coil_images), [min(BLOCK_SIDE, *grid)] * 2)
