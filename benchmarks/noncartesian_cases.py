@@ -50,7 +50,9 @@ class Shots:
         kspace, trajectory, shape = stored["kspace"], stored["trajectory"], tuple(stored["shape"].tolist())
         if kspace.ndim == 4:
             kspace, trajectory = kspace[len(kspace) // 2], trajectory[len(kspace) // 2]
-        scan = Scan(torch.from_numpy(kspace / np.abs(kspace).max()), torch.from_numpy(trajectory / shape).float(), shape)
+        scan = Scan(
+            torch.from_numpy(kspace / np.abs(kspace).max()), torch.from_numpy(trajectory / shape).float(), shape
+        )
         if (delays := estimate_delays(scan)) is not None:
             trajectory = delayed(scan, delays).frequencies.numpy() * np.float32(shape)
         return cls(kspace, trajectory, shape)
@@ -155,7 +157,9 @@ def least_squares(shots: Shots) -> np.ndarray:
 
 
 def _saved(shots: Shots, name: str) -> Path:
-    key = hashlib.sha256(shots.trajectory[:, -1].round().astype(int).tobytes() + repr(shots.kspace.shape).encode()).hexdigest()[:16]
+    key = hashlib.sha256(
+        shots.trajectory[:, -1].round().astype(int).tobytes() + repr(shots.kspace.shape).encode()
+    ).hexdigest()[:16]
     folder = cache_folder() / "bart" / key
     folder.mkdir(parents=True, exist_ok=True)
     return folder / name

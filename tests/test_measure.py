@@ -11,7 +11,8 @@ import tfpnp
 from tfpnp.mri import masks
 from tfpnp.mri.calibration.checks import measure
 from tfpnp.mri.framing import Framing
-from tfpnp.mri.reconstruction import reconstruct_slices
+from tfpnp.mri.prepared import prepare_cartesian
+from tfpnp.mri.slices import reconstruct_slices
 from tfpnp.tuning.choice import choose_controller
 from tfpnp.tuning.controllers import Schedule
 
@@ -162,7 +163,7 @@ def test_maps_and_phase_are_framed_like_the_image():
     framing = Framing(encoded=SHAPE, start=(8, 4), kept=(80, 56), shape=(120, 70))
     kspace = np.roll(FULL, 6, 0)
     slices = [measure(kspace, CPU, framing=framing)]
-    (result,) = reconstruct_slices(slices, *choose_controller("admm", **QUICK), real=False)
+    (result,) = reconstruct_slices(prepare_cartesian(slices, real=False), *choose_controller("admm", **QUICK))
     assert relative_error(result.maps[0] * result.image, framing.apply(torch.from_numpy(to_images(kspace)))) < 0.15
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tfpnp.data.conditions import Chance, LogUniform, Uniform
     from tfpnp.data.modality import Modality
-    from tfpnp.mri.reconstruction import Result, reconstruct
+    from tfpnp.mri.reconstruction import reconstruct
+    from tfpnp.mri.results import Result
     from tfpnp.physics import Operator, check_operator
     from tfpnp.solving import SolveResult, solve
 
@@ -27,7 +28,8 @@ __all__ = [
 _MODULES = {
     "data.conditions": ("Chance", "LogUniform", "Uniform"),
     "data.modality": ("Modality",),
-    "mri.reconstruction": ("Result", "reconstruct"),
+    "mri.reconstruction": ("reconstruct",),
+    "mri.results": ("Result",),
     "physics": ("Operator", "check_operator"),
     "solving": ("SolveResult", "solve"),
 }

@@ -3,6 +3,7 @@
 import argparse
 import errno
 import os
+import re
 import sys
 import warnings
 from collections import Counter
@@ -28,11 +29,10 @@ def main() -> None:
         from tfpnp import ranks
         from tfpnp.mri.volumes import FileOptions, FileReconstructor
 
-        options = FileOptions(**arguments)
+        options = FileOptions(**arguments | {"shape": _shape(arguments["shape"])})
         with ranks.joined():
-            plan = ranks.gather(_plan(source, output, suffix, options.extras))[
-                0
-            ]  # No rank writes until all have looked.
+            # No rank writes until all have looked.
+            plan = ranks.gather(_plan(source, output, suffix, options.extras, options.trajectory))[0]
             reconstruct, own = FileReconstructor(options), Counter[str]()
             for scan, image in tqdm(
                 ranks.own(plan.jobs), unit="file", disable=len(plan.jobs) == 1 or not ranks.is_first()
@@ -69,20 +69,31 @@ def _attempt(reconstruct: "FileReconstructor", scan: Path, image: Path, in_folde
     return "written"
 
 
-def _plan(source: Path, output: str, suffix: str | None, extras: list[str]) -> "Plan":
+def _plan(source: Path, output: str, suffix: str | None, extras: list[str], trajectory: Path | None) -> "Plan":
     """The output is a folder if the input is, if it is one or ends in a slash, or if only --format names a format."""
     from tfpnp.mri.io.plan import Plan, plan_folder
 
     names_format = output.lower().endswith(tuple(f".{name}" for name in FORMATS))
     if source.is_dir() or Path(output).is_dir() or output.endswith(("/", os.sep)) or (suffix and not names_format):
-        return plan_folder(source, Path(output), suffix or FORMATS[0], extras)
+        return plan_folder(source, Path(output), suffix or FORMATS[0], extras, trajectory)
     require(not suffix or output.lower().endswith(f".{suffix}"), f"--format {suffix} does not match {output}")
     return Plan([(source, Path(output))])
 
 
+def _shape(words: list[str] | None) -> list[int] | None:
+    """From `256 192`, `256,192` or `256x192`. One side stands for a square."""
+    if words is None:
+        return None
+    sides = re.split(r"[,x×\s]+", " ".join(words))
+    sound = len(sides) <= 2 and all(side.isdecimal() for side in sides)
+    require(sound, f"--shape must be the image's height and width, but is {' '.join(words)}")
+    return [int(sides[0]), int(sides[-1])]
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="tfpnp-reconstruct", description="Reconstruct raw Cartesian MRI scans, with no settings needed."
+        prog="tfpnp-reconstruct",
+        description="Reconstruct raw MRI scans, Cartesian, radial or spiral, with no settings needed.",
     )
     add = parser.add_argument
     add("input", type=Path, help="a Siemens twix, ISMRMRD, fastMRI, BART, MATLAB or NumPy file, or a folder of them")
@@ -95,6 +106,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--patient-details", action="store_true", help="copy the patient's name, ID, birth date and sex into DICOM")
     add("--variable", help="the array, ISMRMRD group or twix measurement to read, in a file with several")
     add("--axes", help="the names of the array's axes, such as x,y,slice,coil")
+    add("--trajectory", type=Path, help="a file with the trajectory, such as BART's traj (default: the scan's own)")
+    add("--shape", nargs="+", metavar="SIDE", help="with a trajectory, the image's height and width")
+    add("--trajectory-units", help="cycles_per_fov, cycles_per_pixel or radians_per_pixel (default: by its extent)")
+    add("--keep-delays", dest="correct_delays", action="store_false", help="do not correct a radial scan's delays")
     add("--mask", type=Path, help="a file with the sampling mask (default: the samples that are not zero)")
     add("--maps", type=Path, help="a file with coil maps (default: ESPIRiT)")
     add("--noise-std", type=float, help="of each of the real and imaginary parts (default: noise scans, or estimated)")

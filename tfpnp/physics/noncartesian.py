@@ -47,6 +47,7 @@ class NonCartesianOperator(CoilOperator):
     real: bool = False
 
     per_sample = ("frequencies", "density", "gain", "transfer", "maps")
+    modality = "radial"
 
     @classmethod
     def along(cls, frequencies: Tensor, shape: Sequence[int], sampled: Tensor | None = None) -> "NonCartesianOperator":
@@ -61,6 +62,11 @@ class NonCartesianOperator(CoilOperator):
     @property
     def weights(self) -> Tensor:
         return self.density
+
+    @property
+    def coverage(self) -> Tensor:
+        """(batch,): the share that was measured of the disc of k-space that the pixels can hold."""
+        return (self.density.sum((1, 2, 3)) / (math.pi / 4 * math.prod(self.shape))).clamp_max(1)
 
     def weigh(self, kspace: Tensor) -> Tensor:
         """This operator's measurements, from samples as a scanner takes them."""

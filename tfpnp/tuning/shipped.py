@@ -14,7 +14,7 @@ from tfpnp.tuning.policy import Policy
 FALLBACKS = {
     "general": "mri",
     "radial": "mri",
-    "spiral": "mri",
+    "spiral": "radial",
     "mri": None,
     "nonlinear": None,
     "phase_retrieval": None,

@@ -26,9 +26,10 @@ class Slice:
     """One slice as a user or a file gives it, in any kind of array.
 
     Attributes:
-        kspace: (coils, height, width).
+        kspace: (coils, height, width), or (coils, shots, samples) with a trajectory.
         noise: A standard deviation, one for each coil, or the coils' covariance.
         reference: A separate calibration scan.
+        trajectory: (shots, samples, 2 or more) in cycles per pixel.
     """
 
     kspace: Any
@@ -36,6 +37,7 @@ class Slice:
     maps: Any = None
     noise: Any = None
     reference: Any = None
+    trajectory: Any = None
 
 
 def measure(
@@ -77,14 +79,14 @@ def _measured(slices: list[Slice], device: torch.device, framing: Framing | None
     kspace = _stacked([as_tensor(one.kspace, "kspace") for one in slices], device)
     require(kspace.is_complex(), f"kspace must be complex, but is {kspace.dtype}")
     coils, *shape = kspace.shape[1:]
-    kspace, units = _scaled(kspace, "kspace")
+    kspace, units = scaled(kspace, "kspace")
     found = [_sampling(*entry) for entry in zip(kspace, _energy(kspace), (one.mask for one in slices), strict=True)]
     masks = torch.from_numpy(np.stack([sampled for sampled, _ in found]))
     kspace = kspace * upload([masks], device)[0][:, None]
     maps = None
     if slices[0].maps is not None:
-        maps = _stacked([_maps(as_tensor(one.maps, "maps"), kspace.shape[1:]) for one in slices], device)
-        maps, peaks = _scaled(maps, "maps")
+        maps = _stacked([checked_maps(as_tensor(one.maps, "maps"), kspace.shape[1:]) for one in slices], device)
+        maps, peaks = scaled(maps, "maps")
         require(
             all(peak > 0 or unit == 0 for peak, unit in zip(peaks, units, strict=True)), "the maps are zero everywhere"
         )
@@ -92,7 +94,7 @@ def _measured(slices: list[Slice], device: torch.device, framing: Framing | None
     for i, (one, unit, (_, echo)) in enumerate(zip(slices, units, found, strict=True)):
         covariance = reference = None
         if one.noise is not None:
-            covariance = _covariance(as_tensor(one.noise, "noise_std").cpu(), coils)[None] / (unit or 1) ** 2
+            covariance = checked_covariance(as_tensor(one.noise, "noise_std").cpu(), coils)[None] / (unit or 1) ** 2
         if one.reference is not None:
             reference = _reference(as_tensor(one.reference, "reference").cpu()[None])
         measured = Measured(
@@ -108,7 +110,7 @@ def _measured(slices: list[Slice], device: torch.device, framing: Framing | None
 
 def _sampling(kspace: Tensor, energy: np.ndarray, mask: Any) -> tuple[np.ndarray, Offset]:
     """Which samples of one slice count, and where its echo is."""
-    given = None if mask is None else _mask(as_tensor(mask, "mask").cpu(), energy.shape)
+    given = None if mask is None else checked_mask(as_tensor(mask, "mask").cpu(), energy.shape)
     sampled = find_sampled(energy)
     if not energy.any():
         return sampled, (0, 0)
@@ -125,15 +127,15 @@ def _stacked(parts: list[Tensor], device: torch.device) -> Tensor:
     return upload([stack], device)[0] if stack.is_cpu else stack.to(device)
 
 
-def _scaled(values: Tensor, name: str) -> tuple[Tensor, list[float]]:
+def scaled(values: Tensor, name: str) -> tuple[Tensor, list[float]]:
     """Each sample of a batch as complex64, divided by its largest real or imaginary part; and those units."""
     parts = torch.view_as_real(values.to(torch.promote_types(values.dtype, torch.complex64)))
     flat = parts.flatten(1)
     peaks = torch.maximum(flat.amax(1), -flat.amin(1))
     units = peaks.tolist()
     require(all(map(math.isfinite, units)), f"{name} holds NaN or infinite values")
-    scaled = parts / for_each_sample(torch.where(peaks > 0, peaks, 1), parts)
-    return torch.view_as_complex(scaled.float().contiguous()), units
+    divided = parts / for_each_sample(torch.where(peaks > 0, peaks, 1), parts)
+    return torch.view_as_complex(divided.float().contiguous()), units
 
 
 def _energy(kspace: Tensor) -> np.ndarray:
@@ -143,11 +145,11 @@ def _energy(kspace: Tensor) -> np.ndarray:
 
 def _reference(kspace: Tensor) -> Tensor:
     """A separate calibration scan has a scale and an echo of its own."""
-    kspace, _ = _scaled(kspace, "the calibration scan")
+    kspace, _ = scaled(kspace, "the calibration scan")
     return kspace.roll([-at for at in find_echo(_energy(kspace)[0])], (-2, -1))
 
 
-def _mask(mask: Tensor, shape: tuple[int, ...]) -> np.ndarray:
+def checked_mask(mask: Tensor, shape: tuple[int, ...]) -> np.ndarray:
     given = tuple(mask.shape)
     while mask.ndim > 2 and (mask == mask[:1]).all():
         mask = mask[0]
@@ -158,15 +160,15 @@ def _mask(mask: Tensor, shape: tuple[int, ...]) -> np.ndarray:
     return np.broadcast_to((mask != 0).numpy(), shape)
 
 
-def _maps(maps: Tensor, shape: torch.Size) -> Tensor:
+def checked_maps(maps: Tensor, shape: tuple[int, ...]) -> Tensor:
     given = tuple(maps.shape)
     maps = maps[(None,) * (4 - maps.ndim)]
-    require(maps.shape[1:] == shape, f"maps of shape {given} do not fit k-space of (coils, H, W) = {tuple(shape)}")
+    require(maps.shape[1:] == shape, f"maps of shape {given} do not fit (coils, H, W) = {tuple(shape)}")
     require(len(maps) <= 4, f"maps of shape {given} have {len(maps)} sets, but at most 4 are supported")
     return maps
 
 
-def _covariance(noise: Tensor, coils: int) -> Tensor:
+def checked_covariance(noise: Tensor, coils: int) -> Tensor:
     require(noise.isfinite().all(), "noise_std holds NaN or infinite values")
     if noise.shape == (coils, coils):
         covariance = noise.to(torch.complex128)

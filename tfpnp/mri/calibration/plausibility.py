@@ -25,7 +25,7 @@ def require_cartesian(kspace: Tensor, energy: np.ndarray) -> None:
     require(
         not (_has_shots(kspace, energy) or _has_shots(kspace.mT, energy.T)),
         f"{refusal}: every line of it peaks alike, as radial spokes and spiral arms do, which need their trajectory "
-        "(or one axis is already in image space)",
+        "in trajectory= or --trajectory (or one axis is already in image space)",
     )
     require(
         not _is_image(kspace, energy),

@@ -25,7 +25,7 @@ def array_frames(array: Stored, names: Sequence[str], calibration: Stored | None
     require(sizes.get("map", 1) == 1, "it has several map sets, so it holds coil maps and not k-space")
     grid = {name: sizes[name] for name in _fourier(sizes)}
     check_volume([sizes.get(name, 1) for name in ("average", "coil", *grid)])
-    stack, read = _parts(array, names, ("average", "coil", *grid))
+    stack, read = in_parts(array, names, ("average", "coil", *grid))
     slices, coils = stack["slice"], sizes.get("coil", 1)
     *readout, width = grid.values()
     if calibration:
@@ -46,7 +46,7 @@ def array_maps(array: Stored, names: Sequence[str] | None, scan: Scan) -> Callab
     """(sets, coils, height, width) for each slice of a scan. Axes with no names are matched with the scan's."""
     names = names or _match_maps(array.shape, scan)
     fourier = _fourier(dict(zip(names, array.shape, strict=True)))
-    stack, read = _parts(array, names, ("map", "coil", *fourier[-2:]))
+    stack, read = in_parts(array, names, ("map", "coil", *fourier[-2:]))
     count = math.prod(stack.values())
     require(
         count in (1, scan.stack["slice"], len(scan)), f"it has maps for {count} slices, but the scan has {len(scan)}"
@@ -60,7 +60,7 @@ def _fourier(sizes: dict[str, int]) -> list[str]:
     return fourier
 
 
-def _parts(array: Stored, names: Sequence[str], core: Sequence[str]) -> tuple[dict[str, int], Callable]:
+def in_parts(array: Stored, names: Sequence[str], core: Sequence[str]) -> tuple[dict[str, int], Callable]:
     """The other axes as a stack, and a function from a flat index in it to an array with exactly the core axes."""
     others = {name: size for name, size in zip(names, array.shape, strict=True) if name not in core and size > 1}
     stack = {name: size for name, size in reversed(others.items()) if name != "slice"} | {

@@ -45,12 +45,14 @@ class Encoding:
             self.trajectory != "epi", "it is an EPI scan, whose ramp sampling and ghost correction are not supported"
         )
         require(
-            self.trajectory == "cartesian", f"its trajectory is {self.trajectory}; only Cartesian scans are supported"
-        )
-        require(
             self.multiband_factor <= 1,
             f"it is a multiband scan of {self.multiband_factor} slices at once, which cannot be separated here",
         )
+
+    def require_cartesian(self) -> None:
+        self.require_supported()
+        advice = "but it does not hold that trajectory; give it with --trajectory"
+        require(self.trajectory == "cartesian", f"its trajectory is {self.trajectory}, {advice}")
 
     def framing(self, names: Sequence[str], encoded: tuple[int, ...]) -> Framing:
         kept, shape = zip(*(self.axes[name].frame(n) for name, n in zip(names, encoded, strict=True)), strict=True)

@@ -9,13 +9,14 @@ import numpy as np
 
 from tfpnp.errors import reading, require
 from tfpnp.mri.io import axes as layout
-from tfpnp.mri.io import cfl, fastmri, stored
+from tfpnp.mri.io import cfl, fastmri, shot_arrays, stored
 from tfpnp.mri.io.arrays import array_frames, array_maps
 from tfpnp.mri.io.coil_model import are_different_images
 from tfpnp.mri.io.containers import Container, choose_array, is_twix, open_container
 from tfpnp.mri.io.encoding import Encoding
 from tfpnp.mri.io.frames import Frames, scan_of
 from tfpnp.mri.io.scan import Scan, sizes_in_words
+from tfpnp.mri.io.shots import TrajectoryOptions, shot_scan
 from tfpnp.mri.io.stored import Stored
 
 Part = TypeVar("Part")
@@ -25,14 +26,24 @@ KSPACE_NAMES = ("kspace", "k_space", "ksp", "kdata")
 MAP_NAMES = ("maps", "smaps", "sens", "mps", "csm")
 
 
-def open_scan(path: Path, *, variable: str | None = None, axes: str | None = None, for_scoring: bool = False) -> Scan:
+def open_scan(
+    path: Path,
+    *,
+    variable: str | None = None,
+    axes: str | None = None,
+    for_scoring: bool = False,
+    trajectory: TrajectoryOptions | None = None,
+) -> Scan:
     """Read a scan's header, and leave its samples on disk.
 
     variable: which array, ISMRMRD group or twix measurement of a file with several. axes: the names of an array's axes.
     for_scoring: a fastMRI file is only cropped, as its scoring expects, even where its header asks for finer pixels.
     """
+    options = trajectory or TrajectoryOptions()
     with reading(path):
-        scan = _open_scan(path, variable, axes, for_scoring)
+        scan = _open_scan(path, variable, axes, for_scoring, options)
+        if not scan.trajectory:
+            options.require_unused()
     return replace(scan, read=_naming(path, scan.read), target=scan.target and _naming(path, scan.target))
 
 
@@ -53,12 +64,14 @@ def holds_kspace(path: Path) -> bool:
         return bool(array.is_complex) and len(layout.fourier_axes(array)) >= 2
 
 
-def _open_scan(path: Path, variable: str | None, axes: str | None, for_scoring: bool) -> Scan:
+def _open_scan(
+    path: Path, variable: str | None, axes: str | None, for_scoring: bool, options: TrajectoryOptions
+) -> Scan:
     # The libraries of twix and ISMRMRD are slow to import.
     if is_twix(path):
         from tfpnp.mri.io.twix import twix_scan
 
-        return twix_scan(path, variable)
+        return twix_scan(path, variable, options)
     container = open_container(path)
     if container.groups and variable not in container.arrays:
         from tfpnp.mri.io.mrd import ismrmrd_scan
@@ -66,18 +79,17 @@ def _open_scan(path: Path, variable: str | None, axes: str | None, for_scoring: 
         groups = container.groups
         chosen = variable in groups or (not variable and len(groups) == 1)
         require(chosen, f"it holds the ISMRMRD groups {', '.join(groups)}; choose one with --variable")
-        return ismrmrd_scan(path, variable or groups[0])
+        return ismrmrd_scan(path, variable or groups[0], options)
+    if options.file or shot_arrays.trajectory_in(container):
+        return _shot_array_scan(path, container, variable, axes, options)
     return _array_scan(path, container, variable, axes, for_scoring)
 
 
 def _array_scan(path: Path, container: Container, variable: str | None, axes: str | None, for_scoring: bool) -> Scan:
     arrays, header = container.arrays, container.header
-    require("trajectory" not in arrays, "it holds a trajectory, but only Cartesian scans are supported")
     encoding = header.encodings[0] if header and header.encodings else Encoding()
-    encoding.require_supported()
-    if not variable or "" in arrays:
-        variable = choose_array(arrays, KSPACE_NAMES, "choose one with --variable")
-    require(variable in arrays, f"it has no variable {variable!r}, only: {', '.join(arrays)}")
+    encoding.require_cartesian()
+    variable = _kspace_name(arrays, variable)
     is_fastmri = variable == "kspace" and fastmri.is_marked(container)
     array, names = _with_names(arrays[variable], axes, container.kind, is_fastmri)
     sizes = {name: size for name, size in zip(names, array.shape, strict=True) if size > 1}
@@ -100,6 +112,32 @@ def _array_scan(path: Path, container: Container, variable: str | None, axes: st
         bart_axes=_bart_axes(scan, names) if container.kind == "BART" else {},
         details=header.details if header else scan.details,
     )
+
+
+def _shot_array_scan(
+    path: Path, container: Container, variable: str | None, axes: str | None, options: TrajectoryOptions
+) -> Scan:
+    """A `shape` beside the samples is the image's, unless the user gives another."""
+    arrays, own = dict(container.arrays), shot_arrays.trajectory_in(container)
+    stored_trajectory = arrays.pop(own) if own else None
+    if options.file:
+        trajectory = shot_arrays.open_trajectory(options.file)
+    else:
+        assert stored_trajectory
+        trajectory = shot_arrays.name_trajectory(stored_trajectory, container.kind)
+    if "shape" in arrays and not options.shape:
+        options = replace(options, shape=arrays["shape"].whole().ravel().astype(int).tolist())
+    variable = _kspace_name(arrays, variable)
+    kspace = shot_arrays.name_kspace(arrays[variable], container.kind, trajectory, axes)
+    layout = f"{f'{container.kind} {variable}'.strip()}, {sizes_in_words(kspace.sizes)}"
+    return shot_scan(path, shot_arrays.array_shot_frames(kspace, trajectory), layout, options)
+
+
+def _kspace_name(arrays: dict[str, Stored], variable: str | None) -> str:
+    if not variable or "" in arrays:
+        variable = choose_array(arrays, KSPACE_NAMES, "choose one with --variable")
+    require(variable in arrays, f"it has no variable {variable!r}, only: {', '.join(arrays)}")
+    return variable
 
 
 def _with_names(array: Stored, axes: str | None, kind: str, is_fastmri: bool) -> tuple[Stored, list[str]]:

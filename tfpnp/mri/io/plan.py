@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tfpnp.data.folders import visible_files
 from tfpnp.errors import require
+from tfpnp.mri.io.cfl import header_of
 from tfpnp.mri.io.containers import is_twix, vendor_advice
 from tfpnp.mri.io.formats import SCAN_SUFFIXES
 from tfpnp.mri.io.outputs import suffix_of
@@ -26,8 +27,11 @@ class Plan:
         ]
 
 
-def plan_folder(source: Path, output: Path, suffix: str, extras: list[str]) -> Plan:
-    """A folder is mirrored, and names that would clash keep their own suffix. extras: as for `with_extras`."""
+def plan_folder(source: Path, output: Path, suffix: str, extras: list[str], trajectory: Path | None = None) -> Plan:
+    """A folder is mirrored, and names that would clash keep their own suffix.
+
+    extras: as for `with_extras`. trajectory: a file that is no scan, though it may lie among them.
+    """
     require(not output.is_file(), f"{output} is a file, but must be a folder")
     if not source.is_dir():
         return Plan([(source, output / f"{Path(source.name).with_suffix('')}.{suffix}")])
@@ -35,6 +39,8 @@ def plan_folder(source: Path, output: Path, suffix: str, extras: list[str]) -> P
     files = visible_files(source)
     if not source.resolve().is_relative_to(output.resolve()):
         files = [file for file in files if not file.parent.resolve().is_relative_to(output.resolve())]
+    if trajectory:
+        files = [file for file in files if not _is_part_of(file, trajectory)]
     scans, skipped = _sort_files(files)
     names = [scan.relative_to(source) for scan in scans]
     uses = Counter(name.with_suffix("") for name in names)
@@ -57,6 +63,11 @@ def with_extras(image: Path, extras: list[str]) -> dict[str, Path]:
     stem = image.name[: -len(suffix)]
     suffixes = {"phase": suffix, "error": suffix, "maps": ".cfl" if suffix == ".cfl" else ".npy"}
     return {"image": image} | {name: image.with_name(f"{stem}_{name}{suffixes[name]}") for name in extras}
+
+
+def _is_part_of(file: Path, given: Path) -> bool:
+    """Whether it is the given file, or one of the BART pair that has that name."""
+    return file.resolve() == given.resolve() or header_of(file).resolve() == header_of(given).resolve()
 
 
 def _sort_files(files: list[Path]) -> tuple[list[Path], dict[str, list[Path]]]:

@@ -1,45 +1,40 @@
 """Placing readouts on a grid. ISMRMRD and Siemens files both come here, with ISMRMRD's acquisition headers."""
 
-import math
 import warnings
-from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from ismrmrd.constants import ACQ_IS_PHASECORR_DATA
 
 from tfpnp.errors import require
+from tfpnp.mri.io.acquisitions import Acquisitions
 from tfpnp.mri.io.averages import mean_of
 from tfpnp.mri.io.counters import MOST_DROPPED, line_positions, number_frames, without_incomplete
-from tfpnp.mri.io.encoding import Header
-from tfpnp.mri.io.flags import flagged, sort_readouts
+from tfpnp.mri.io.flags import flagged
 from tfpnp.mri.io.frames import Frames, scan_of
-from tfpnp.mri.io.geometry import are_directions
 from tfpnp.mri.io.scan import Scan, Slice, check_size, check_volume, sizes_in_words
-
-# From the numbers of some readouts, in rising order, to their (coils, samples) as stored.
-ReadSamples = Callable[[np.ndarray], Iterator[np.ndarray]]
 
 NO_COUNTERS = "its lines have no counters, so their places in k-space are unknown"
 
 
-def readout_scan(path: Path, kind: str, header: Header, heads: np.ndarray, read_samples: ReadSamples) -> Scan:
-    readouts = _Readouts(header, heads, read_samples)
+def readout_scan(path: Path, kind: str, acquisitions: Acquisitions) -> Scan:
+    acquisitions.roles.encoding.require_cartesian()
+    readouts = _Readouts(acquisitions)
     stack, coils = readouts.numbering.stack, readouts.roles.coils
     grid = {name: size for name, size in zip("xyz", readouts.grid, strict=True) if size > 1 or name != "z"}
-    frames = Frames(stack, coils, grid, readouts.frame, *readouts.placement())
+    frames = Frames(stack, coils, grid, readouts.frame, *acquisitions.placement(readouts.numbering))
     layout = f"{kind}, {sizes_in_words(stack | {'coil': coils} | grid)}"
-    return replace(scan_of(path, frames, readouts.roles.encoding, layout), details=header.details)
+    return replace(scan_of(path, frames, readouts.roles.encoding, layout), details=acquisitions.header.details)
 
 
 class _Readouts:
-    """The headers of all readouts are kept; their samples are read when needed."""
+    """Where each readout lies on the grid, and in which frame."""
 
-    def __init__(self, header: Header, heads: np.ndarray, read_samples: ReadSamples) -> None:
-        self.header, self.heads, self.read_samples = header, heads, read_samples
-        self.roles = roles = sort_readouts(heads, header)
+    def __init__(self, acquisitions: Acquisitions) -> None:
+        self.acquisitions = acquisitions
+        self.heads = heads = acquisitions.heads
+        self.roles = roles = acquisitions.roles
         self.counters = np.stack([heads["idx"][f"kspace_encode_step_{step}"] for step in (1, 2)], 1).astype(int)
         require(np.ptp(self.counters[roles.image], axis=0).any(), NO_COUNTERS)
         axes = roles.encoding.axes
@@ -67,25 +62,6 @@ class _Readouts:
                 replace(self.roles.encoding, trajectory="epi").require_supported()
             message = "its lines are read in both directions, as in EPI; a delay between them is not corrected"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-
-    def placement(self) -> tuple[np.ndarray | None, np.ndarray | None]:
-        """Each frame's centre and directions, if the file has them."""
-        numbers = np.flatnonzero(self.roles.image)
-        stack = self.numbering.stack
-        # A frame with no lines lies where its slice does.
-        values, firsts = np.unique(self.heads["idx"]["slice"][numbers], return_index=True)
-        of_slices = numbers[firsts[np.searchsorted(values, self.numbering.values["slice"])]]
-        chosen = np.resize(of_slices, math.prod(stack.values()))
-        frames, firsts = np.unique(self.frames[numbers], return_index=True)
-        chosen[frames[frames >= 0]] = numbers[firsts[frames >= 0]]
-        heads = self.heads[chosen]
-        directions = np.stack([heads[name] for name in ("read_dir", "phase_dir", "slice_dir")], 1).astype(float)
-        if not (are_directions(directions) and np.isfinite(heads["position"]).all()):
-            return None, None
-        if stack["slice"] > 1 and not (np.ptp(heads["position"], axis=0).any() or np.ptp(directions, axis=0).any()):
-            return None, None  # All slices lie in one place, so the converter left these fields at their defaults.
-        # Siemens' directions hold for a forward transform from k-space, so our inverse one runs against them.
-        return heads["position"].astype(float), -directions if self.header.from_siemens else directions
 
     def frame(self, index: int) -> Slice:
         own = (self.frames == index) & ~self.left_out
@@ -121,21 +97,11 @@ class _Readouts:
         return self._assemble(chosen, self.counters - middle + np.array(self.grid[1:]) // 2)
 
     def _covariance(self, chosen: np.ndarray) -> np.ndarray | None:
-        """The noise scans' covariance, at the bandwidth of the chosen lines and after their averaging."""
-        if self._noise is None or not chosen.any():
+        """After the chosen lines' averaging."""
+        covariance = self.acquisitions.covariance(chosen)
+        if covariance is None:
             return None
-        dwell, noise_dwell = (np.median(self.heads["sample_time_us"][some]) for some in (chosen, self.roles.noise))
-        averages = np.median(np.unique(self.steps[chosen], axis=0, return_counts=True)[1])
-        bandwidth = noise_dwell / dwell if noise_dwell > 0 and dwell > 0 else 1
-        return self._noise * bandwidth / self.header.noise_bandwidth / averages
-
-    @cached_property
-    def _noise(self) -> np.ndarray | None:
-        coils = self.roles.coils
-        samples = np.concatenate([np.zeros((coils, 0)), *(line for _, line, _ in self._lines(self.roles.noise))], 1)
-        if samples.shape[1] < 4 * coils or not samples.any():
-            return None
-        return samples @ samples.conj().T / samples.shape[1]
+        return covariance / np.median(np.unique(self.steps[chosen], axis=0, return_counts=True)[1])
 
     def _assemble(self, chosen: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """(coils, x, y) or (coils, x, y, z), with the mean of the readouts at each place."""
@@ -143,7 +109,7 @@ class _Readouts:
         chosen = chosen & ((steps >= 0) & (steps < phases)).all(1)
         total = np.zeros((*phases, self.roles.coils, width), np.complex64)
         count = np.zeros((*phases, 1, width), np.float32)
-        for number, line, echo in self._lines(chosen):
+        for number, line, echo in self.acquisitions.lines(chosen):
             length = line.shape[1]
             fits = length - width <= MOST_DROPPED * length
             require(fits, f"it has a readout of {length} samples, but its header has a matrix of {width}")
@@ -155,15 +121,3 @@ class _Readouts:
         total /= np.maximum(count, 1)
         volume = total.transpose(2, 3, 0, 1)
         return volume if phases[1] > 1 else volume[..., 0]
-
-    def _lines(self, chosen: np.ndarray) -> Iterator[tuple[int, np.ndarray, int]]:
-        """Each chosen readout's number, its samples in the grid's direction less the discarded ends, and its centre."""
-        numbers = np.flatnonzero(chosen)
-        fields = self.heads[["discard_pre", "discard_post", "center_sample"]][numbers].tolist()
-        readouts = zip(numbers.tolist(), self.read_samples(numbers), fields, strict=True)
-        for number, stored, (before, after, centre) in readouts:
-            stop = stored.shape[1] - after
-            if self.roles.reversed[number]:
-                yield number, stored[:, before:stop][:, ::-1], stop - centre
-            else:
-                yield number, stored[:, before:stop], centre - before

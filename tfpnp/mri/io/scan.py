@@ -23,12 +23,15 @@ class Slice:
 
     reference: k-space on the same grid that serves only to find coil maps.
     covariance: E[n nᴴ] of the coils' noise, from noise scans.
+    trajectory: (shots, samples, 2 or more), with which k-space is (coils, shots, samples). A `Scan` gives its first two
+        components in cycles per pixel.
     """
 
     kspace: np.ndarray
     mask: np.ndarray | None = None
     reference: np.ndarray | None = None
     covariance: np.ndarray | None = None
+    trajectory: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Scan:
     affines: np.ndarray | None = None  # (slices, 4, 4): see `geometry`.
     bart_axes: dict[str, str] = field(default_factory=dict)  # Where a .cfl file had each axis.
     details: Details = field(default_factory=Details)
+    trajectory: str | None = None  # What was understood of it, in words; None for a Cartesian scan.
 
     def __post_init__(self) -> None:
         check_size(len(self), self.coils, self.framing.encoded)

@@ -13,10 +13,13 @@ from twixtools import hdr_def, helpers, mdh_def, twixprot
 from twixtools.mdb import Mdb
 
 from tfpnp.errors import require
+from tfpnp.mri.io.acquisitions import Acquisitions
 from tfpnp.mri.io.flags import NEVER_IMAGE, flagged
 from tfpnp.mri.io.protocol import Protocol
 from tfpnp.mri.io.readouts import NO_COUNTERS, readout_scan
 from tfpnp.mri.io.scan import Scan
+from tfpnp.mri.io.shot_readouts import shot_readout_scan
+from tfpnp.mri.io.shots import TrajectoryOptions
 
 FLAGS = {
     "NOISEADJSCAN": flag.ACQ_IS_NOISE_MEASUREMENT,
@@ -56,7 +59,7 @@ class _Measurement:
     starts: np.ndarray
 
 
-def twix_scan(path: Path, number: str | None) -> Scan:
+def twix_scan(path: Path, number: str | None, options: TrajectoryOptions) -> Scan:
     """number: of the measurement, from 1. By default the last, since adjustments come before the scan itself."""
     with path.open("rb") as file:
         is_vd = helpers.idea_version_check(file)[0]
@@ -72,8 +75,9 @@ def twix_scan(path: Path, number: str | None) -> Scan:
         lines |= flagged(heads, flag.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING) & ~flagged(heads, *NEVER_IMAGE)
         first = measurement.blocks[lines.argmax()]
         header = measurement.protocol.header(int(first["CenterLin"]), int(first["CenterPar"]))
-        header.encodings[0].require_supported()
-        require(measurement.protocol.counts_lines(), f"{NO_COUNTERS}: they are only numbered in the order taken")
+        if not options.file:
+            header.encodings[0].require_cartesian()
+            require(measurement.protocol.counts_lines(), f"{NO_COUNTERS}: they are only numbered in the order taken")
 
         while earlier and not flagged(heads, flag.ACQ_IS_NOISE_MEASUREMENT).any():
             adjustment = _read_measurement(file, is_vd, *earlier.pop())
@@ -91,7 +95,10 @@ def twix_scan(path: Path, number: str | None) -> Scan:
                 yield Mdb(file, is_vd).data
 
     kind = "Siemens twix" + (f" measurement {number} of {len(numbers)}" if len(numbers) > 1 else "")
-    return readout_scan(path, kind, header, heads, read_samples)
+    acquisitions = Acquisitions(header, heads, read_samples)
+    if options.file:
+        return shot_readout_scan(path, kind, acquisitions, None, options)
+    return readout_scan(path, kind, acquisitions)
 
 
 def _extents(file: BinaryIO, is_vd: bool, size: int) -> list[tuple[int, int]]:

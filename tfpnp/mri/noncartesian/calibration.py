@@ -19,11 +19,12 @@ from tfpnp.mri.noncartesian.noise import estimate_covariance
 from tfpnp.mri.noncartesian.shots import Shots
 from tfpnp.physics.noncartesian import NonCartesianOperator
 from tfpnp.physics.problem import Problem
-from tfpnp.transforms.algebra import power
+from tfpnp.transforms.algebra import conjugate_gradients, power
 from tfpnp.transforms.fourier import fft, resize_centre
 
 COARSE_SIDE = 48  # Of the image that is fitted together with the maps.
 BLOCK_SIDE = 24  # Of the centre of its coils' k-space, which ESPIRiT is given.
+FITTING_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ class Calibration:
         noise_std = torch.tensor(zoom * self.noise_std / shots.unit)
         own = [zoom * shots.kspace, shots.frequencies, shots.sampled, noise_std]
         coils = [torch.linalg.qr(self.unmixing).R, self.unmixing]
-        kspace, frequencies, sampled, noise_std, triangular, unmixing = upload([one[None] for one in own + coils], device)
+        kspace, frequencies, sampled, noise_std, triangular, unmixing = upload(
+            [one[None] for one in own + coils], device
+        )
 
         operator = NonCartesianOperator.along(frequencies, self.grid, sampled)
         measurements = operator.weigh(kspace)
@@ -90,6 +93,15 @@ class Calibration:
             replace(operator, real=real), measurements, operator.weigh_noise(noise_std), real=real
         )
         return Calibrated(problem, Finishing(triangular, Framing.middle(self.grid, shots.shape)), unmixing)
+
+    def unexplained(self, shots: Shots) -> float:
+        """The share of a frame's central samples that fits no coarse image under these maps."""
+        assert self.eigenmaps
+        centre = delayed(shots, self.delays).mixed(self.mixing).centre(self.grid, min(COARSE_SIDE, *self.grid))
+        operator, measurements = centre
+        operator = replace(operator, maps=self.eigenmaps.maps(operator.shape).cpu())
+        image = conjugate_gradients(operator.normal, operator.adjoint(measurements), FITTING_STEPS)
+        return float(power(measurements - operator.forward(image)).sum() / power(measurements).sum())
 
 
 def _central_block(shots: Shots, grid: tuple[int, ...]) -> Tensor:

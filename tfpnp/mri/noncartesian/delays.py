@@ -21,7 +21,9 @@ MOST_SPOKES = 128
 FEWEST_SPOKES = 5
 CROSSING = 0.5  # The least sine of the angle between two spokes that are compared.
 STRAIGHT = 0.1  # Samples. How far from an even line the middle of a spoke may be.
-GAIN_WEIGHT = 0.1  # Of a difference that all coils share, since eddy currents and a drifting signal cause such ones too.
+GAIN_WEIGHT = (
+    0.1  # Of a difference that all coils share, since eddy currents and a drifting signal cause such ones too.
+)
 STEPS = 8
 NUDGE = 0.02
 CONVINCING = 0.6  # The share of the spokes' disagreement that may be left with the delays.

@@ -1,7 +1,6 @@
 """Radial and spiral MRI as modalities: simulated scans of images, and measured scans."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from types import MappingProxyType
 
 import torch
@@ -19,7 +18,6 @@ from tfpnp.mri.noncartesian.calibration import Calibration
 from tfpnp.mri.noncartesian.recipe import ShotRecipe, draw_trajectory, in_a_common_layout
 from tfpnp.mri.noncartesian.shots import Shots
 from tfpnp.mri.simulation import Loops
-from tfpnp.physics.noncartesian import NonCartesianOperator
 
 CPU = torch.device("cpu")
 
