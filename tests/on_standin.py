@@ -6,6 +6,7 @@ import pytest
 import standin
 import torch
 from helpers import make_examples, phantom, relative_error
+from shots import scan, spokes
 from test_envs import Shifted
 from torch.utils.tensorboard import SummaryWriter
 
@@ -14,7 +15,8 @@ import tfpnp.envs
 from tfpnp.agents.settings import AgentSettings, PolicyTraining
 from tfpnp.agents.trainer import make_trainer
 from tfpnp.data.settings import DataSettings
-from tfpnp.mri import masks, reconstruction
+from tfpnp.mri import masks
+from tfpnp.mri import slices as solving_slices
 from tfpnp.mri.simulation import coil_maps
 from tfpnp.physics.random import complex_noise
 from tfpnp.solvers import make_solver
@@ -54,7 +56,7 @@ def test_a_vector_step_costs_about_the_same_at_any_size_and_waits_once(data):
     assert totals[64]["launch"] <= 1.25 * totals[8]["launch"] <= 1.25 * 800 * steps
 
 
-@pytest.mark.parametrize("modality", ["mri", "super_resolve", "phase_retrieval", "single_photon", Shifted])
+@pytest.mark.parametrize("modality", ["mri", "radial", "super_resolve", "phase_retrieval", "single_photon", Shifted])
 def test_a_seed_gives_the_same_episodes_on_any_device(data, smoothing, modality):
     options = {"modality": modality, "data": data, "denoiser": smoothing, "flat_action": True, "max_steps": 2}
     both = [gymnasium.make_vec("tfpnp/PnP-v0", 3, arrays="numpy", device=d, **options) for d in ("cpu", standin.DEVICE)]
@@ -114,7 +116,7 @@ def test_a_stack_of_slices_is_checked_calibrated_and_finished_as_one_batch(smoot
     expected = tfpnp.reconstruct(kspace[:2], device="cpu", **options)
 
     def count_apart(name):
-        function, own = getattr(reconstruction, name), []
+        function, own = getattr(solving_slices, name), []
 
         def counted(*arguments):
             with standin.counting() as events:
@@ -122,7 +124,7 @@ def test_a_stack_of_slices_is_checked_calibrated_and_finished_as_one_batch(smoot
             own.extend(events)
             return result
 
-        monkeypatch.setattr(reconstruction, name, counted)
+        monkeypatch.setattr(solving_slices, name, counted)
         return own
 
     solving, judging = count_apart("solve"), count_apart("judge")
@@ -146,3 +148,11 @@ def test_known_maps_and_real_images_give_the_cpus_result(given, smoothing):
         for device in ("cpu", standin.DEVICE)
     )
     assert relative_error(there, here) < 1e-4
+
+
+def test_a_radial_scan_gives_the_cpus_result(smoothing):
+    trajectory = spokes(20, (24, 24))
+    options = {"trajectory": trajectory, "denoiser": smoothing, "policy": Schedule(2)}
+    kspace, _ = scan(trajectory, (24, 24))
+    here, there = (tfpnp.reconstruct(kspace, device=device, **options).image for device in ("cpu", standin.DEVICE))
+    assert relative_error(there, here) < 1e-3

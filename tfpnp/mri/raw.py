@@ -35,6 +35,7 @@ class RawVolume:
 
     def __init__(self, path: Path) -> None:
         self.scan = open_scan(path)
+        require(not self.scan.trajectory, f"{path} has a trajectory; give modality=radial or modality=spiral")
         middle_first = sorted(range(len(self.scan)), key=lambda index: abs(index - len(self.scan) // 2))
         slices = (self.read(index) for index in middle_first)
         mask = next((measured.mask for measured, unit in slices if unit > 0), None)

@@ -60,7 +60,8 @@ def reconstruct(
         kspace: Complex, NumPy or torch, in any units.
         mask: (W,), (H, W) or one for each slice; by default the samples that are not zero. With a trajectory, it has
             the shape of the shots and samples.
-        maps: Shaped like the coils' images, or with a first axis of map sets for each slice, or a result's; by default ESPIRiT's.
+        maps: Shaped like the coils' images, or with a first axis of map sets for each slice, or a result's; by
+            default ESPIRiT's.
         noise_std: Of each of the real and imaginary parts, or the coils' covariance E[n nᴴ]; by default estimated.
         real: The image is real and not negative.
         solver: A name, `module:Class` or an object.

@@ -52,9 +52,9 @@ def _solve(slices: list[Prepared], solver: Solver, controller: Controller, uncer
             verdict.psnr,
             *verdict.misfit.T,
         )
-        columns = download([*(values.flatten() for values in numbers), *solution.parameters.values()])
-        rows = zip(*(column.tolist() for column in columns[: len(numbers)]), strict=True)
-        parameters = dict(zip(solution.parameters, map(torch.from_numpy, columns[len(numbers) :]), strict=True))
+        columns = download([values.flatten() for values in numbers])
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        parameters = solution.parameters_by_sample()
         own_maps = _own_maps(batch, [slices[index] for index in group])
         for i, (index, (count, diverged, scale, noise_std, psnr, *misfit)) in enumerate(zip(group, rows, strict=True)):
             prepared = slices[index]
@@ -70,7 +70,7 @@ def _solve(slices: list[Prepared], solver: Solver, controller: Controller, uncer
                 image=image,
                 iterations=iterations,
                 denoiser_calls=iterations * solver.denoiser_calls * sets,
-                parameters={name: values[i, :iterations].squeeze(1).numpy() for name, values in parameters.items()},
+                parameters=parameters[i],
                 noise_std=noise_std * unit * scale if prepared.noise_std is None else prepared.noise_std,
                 map_sets=sets,
                 diverged=bool(diverged),

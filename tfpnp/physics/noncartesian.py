@@ -73,7 +73,7 @@ class NonCartesianOperator(CoilOperator):
         return self._factors * kspace
 
     def weigh_noise(self, noise_std: Tensor) -> Tensor:
-        """(batch, 1, 1, 1): the level of white noise in the measurements that would give Aᴴ y as much noise as it has."""
+        """(batch, 1, 1, 1): the level of white measurement noise that would make Aᴴ y as noisy as it is."""
         return noise_std.view(-1, 1, 1, 1) * (self.gain * self.typical_weight).sqrt()
 
     def sample(self, coil_images: Tensor) -> Tensor:

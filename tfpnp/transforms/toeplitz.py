@@ -1,4 +1,4 @@
-"""Fᴴ W F of a non-uniform Fourier transform F, as a convolution on a grid of twice the size (Wajer and Pruessmann 2001)."""
+"""Fᴴ W F of a non-uniform Fourier transform F, as a convolution on a grid of twice the size."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ def doubled(frequencies: Tensor, shape: Sequence[int]) -> Nufft:
 
 
 def transfer_function(transform: Nufft, weights: Tensor, shape: Sequence[int]) -> Tensor:
-    """Real (batch, 1, ·, ·), for `convolve`. transform: `doubled`. weights: real (batch, 1, ...), one for each sample."""
+    """Real (batch, 1, ·, ·), for `convolve`. transform: `doubled`. weights: real, (batch, 1, ...)."""
     spread = torch.fft.ifftshift(transform.adjoint(weights + 0j), (-2, -1))
     return torch.fft.fft2(spread, norm="ortho").real.mT.contiguous() / math.prod(shape)
 

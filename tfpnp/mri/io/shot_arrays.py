@@ -71,7 +71,7 @@ def name_trajectory(array: Stored, kind: str) -> Named:
 
 
 def name_kspace(array: Stored, kind: str, trajectory: Named, axes: str | None) -> Named:
-    """Samples and shots are known by the trajectory's sizes. The nearest other axis is the coils, and the next slices."""
+    """Samples and shots are known by the trajectory's sizes. The nearest other axis is coils, the next slices."""
     array = array.pairs_as_complex()
     require(array.holds_complex(), "its values are real, but k-space is complex")
     long = [axis for axis, size in enumerate(array.shape) if size > 1]

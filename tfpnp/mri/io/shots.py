@@ -117,7 +117,7 @@ def shot_scan(
 
 
 def _partitions(levels: np.ndarray, encoded: int) -> tuple[np.ndarray, int]:
-    """Each plane's index along the third axis of k-space, and that axis's length, with any planes left out at an end."""
+    """Each plane's index along the third axis of k-space, and that axis's length, with those left out at an end."""
     steps = np.diff(levels)
     require(np.allclose(steps, steps[0], rtol=0.01), f"{understand.THREE_DIMENSIONS}, with planes that leave no gaps")
     offsets = np.floor(levels / steps.mean() + 0.25).astype(int)

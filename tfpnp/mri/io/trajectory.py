@@ -102,7 +102,7 @@ def scaling_of(trajectory: np.ndarray, shape: Sequence[int] | None, units: str |
 def scaling_by_header(
     trajectory: np.ndarray, encoding: Encoding, shape: Sequence[int] | None, units: str | None
 ) -> Scaling:
-    """The header gives the pixels. Files differ in their units, so those are taken in which the trajectory fits best."""
+    """The header gives the pixels. Files differ in their units, so those that fit them best are taken."""
     x, y = encoding.axes["x"], encoding.axes["y"]
     matrix = np.array([x.pixels or x.encoded, y.pixels or y.encoded])
     if matrix.min() < SMALLEST_SIDE:

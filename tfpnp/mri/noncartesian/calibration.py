@@ -12,7 +12,7 @@ from tfpnp.mri.calibration.espirit import Eigenmaps, espirit
 from tfpnp.mri.calibration.finishing import Finishing
 from tfpnp.mri.calibration.pipeline import DEAD, Calibrated, unit_norm, with_the_images_phase
 from tfpnp.mri.framing import Framing
-from tfpnp.mri.noncartesian.delays import delayed, estimate_delays
+from tfpnp.mri.noncartesian.delays import delayed, estimate_delays, evened
 from tfpnp.mri.noncartesian.extent import find_grid
 from tfpnp.mri.noncartesian.joint import fit_jointly
 from tfpnp.mri.noncartesian.noise import estimate_covariance
@@ -36,6 +36,7 @@ class Calibration:
         unmixing: (coils, virtual coils), back again.
         noise_std: After mixing, in the scan's units.
         delays: For `delayed`.
+        evens: Whether spokes are `evened`.
         grid: The shape of the solver's image, of which the view is the middle.
         eigenmaps: None for one coil, or if the maps are given.
     """
@@ -44,6 +45,7 @@ class Calibration:
     unmixing: Tensor
     noise_std: float
     delays: Tensor | None
+    evens: bool
     grid: tuple[int, ...]
     eigenmaps: Eigenmaps | None
 
@@ -61,18 +63,23 @@ class Calibration:
             mixing, unmixing = rotation @ mixing, unmixing @ rotation.mH
         mixing, unmixing = mixing[0] @ selection, selection.T @ unmixing[0]
 
-        shots = shots.mixed(mixing)
-        delays = estimate_delays(shots) if correct_delays else None
-        shots = delayed(shots, delays)
-        grid = find_grid(shots) if shots.maps is None else shots.shape
-        eigenmaps = None
-        if len(mixing) > 1 and shots.maps is None:
-            (eigenmaps,) = espirit(_central_block(shots, grid), grid, device, may_fold=False)
-        return cls(mixing, unmixing, float(noise_std) * shots.unit, delays, grid, eigenmaps)
+        delays = estimate_delays(shots.mixed(mixing)) if correct_delays else None
+        found = cls(mixing, unmixing, float(noise_std) * shots.unit, delays, correct_delays, shots.shape, None)
+        if shots.maps is not None:
+            return found
+        shots = found.corrected(shots)
+        grid = find_grid(shots, found.noise_std / shots.unit)
+        eigenmaps = espirit(_central_block(shots, grid), grid, device, may_fold=False)[0] if len(mixing) > 1 else None
+        return replace(found, grid=grid, eigenmaps=eigenmaps)
+
+    def corrected(self, shots: Shots) -> Shots:
+        """In the virtual coils, and on the true trajectory."""
+        shots = delayed(shots.mixed(self.mixing), self.delays)
+        return evened(shots, self.noise_std / shots.unit) if self.evens else shots
 
     def applied_to(self, shots: Shots, device: torch.device, *, real: bool = False) -> Calibrated:
         """The problem of one frame, in units of `shots.unit`."""
-        shots = delayed(shots.mixed(self.mixing), self.delays)
+        shots = self.corrected(shots)
         # A wider grid spreads the same samples over more pixels.
         zoom = math.sqrt(math.prod(shots.shape) / math.prod(self.grid))
         noise_std = torch.tensor(zoom * self.noise_std / shots.unit)
@@ -97,8 +104,7 @@ class Calibration:
     def unexplained(self, shots: Shots) -> float:
         """The share of a frame's central samples that fits no coarse image under these maps."""
         assert self.eigenmaps
-        centre = delayed(shots, self.delays).mixed(self.mixing).centre(self.grid, min(COARSE_SIDE, *self.grid))
-        operator, measurements = centre
+        operator, measurements = self.corrected(shots).centre(self.grid, min(COARSE_SIDE, *self.grid))
         operator = replace(operator, maps=self.eigenmaps.maps(operator.shape).cpu())
         image = conjugate_gradients(operator.normal, operator.adjoint(measurements), FITTING_STEPS)
         return float(power(measurements - operator.forward(image)).sum() / power(measurements).sum())

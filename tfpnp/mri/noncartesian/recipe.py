@@ -11,7 +11,6 @@ from torch import Tensor
 from tfpnp import batches
 from tfpnp.data.conditions import Conditions
 from tfpnp.data.examples import Examples, Recipe
-from tfpnp.errors import require
 from tfpnp.mri.noncartesian.patterns import PATTERNS
 from tfpnp.mri.simulation import Loops
 from tfpnp.physics.noncartesian import NonCartesianOperator
@@ -22,9 +21,7 @@ from tfpnp.transforms.nufft import Nufft
 
 def draw_trajectory(conditions: Conditions, shape: tuple[int, ...], rng: Generator) -> Tensor:
     """(shots, samples, 2) in cycles per pixel."""
-    name = conditions["trajectory"]
-    require(name in PATTERNS, f"unknown trajectory {name!r}; choose from: {', '.join(PATTERNS)}")
-    return torch.from_numpy(PATTERNS[name](max(shape), conditions["acceleration"], rng))
+    return torch.from_numpy(PATTERNS[conditions["trajectory"]](max(shape), conditions["acceleration"], rng))
 
 
 def in_a_common_layout(frequencies: Tensor, length: int) -> tuple[Tensor, Tensor]:
