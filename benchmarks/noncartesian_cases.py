@@ -32,6 +32,7 @@ SPOKES = {
     "brain_t2_8coil": 56,
 }
 GOLDEN_ANGLE = np.pi * (np.sqrt(5) - 1) / 2
+FIRST_WEIGHT = 0.002
 CLOSE = 0.3  # dB.
 FEW_SHOTS = 25
 CALIBRATION_RADIUS = 24  # Cycles per field of view.
@@ -248,7 +249,8 @@ class Tuned:
 def tuned_bart(case: WithReference | WithHeldOut) -> Tuned:
     """Its weight is tuned on the score itself, with density weights, and its scale is fitted too.
 
-    No density weights, and for few shots maps by `nlinv`, are each tried once, and are tuned if they come close.
+    Few shots get maps by `nlinv`. For those plain `ecalib`, and for all no density weights, are each tried once, and
+    are tuned too if they come close.
     """
     bart = Bart(case.shots.on(case.grid or case.shots.shape))
 
@@ -263,9 +265,11 @@ def tuned_bart(case: WithReference | WithHeldOut) -> Tuned:
     def or_else(best: tuple[str, float, float], other: tuple[str, float, float]) -> tuple[str, float, float]:
         return max(best, tuned(*other), key=lambda one: score(*one)) if score(*other) > score(*best) - CLOSE else best
 
-    best = tuned("ecalib", 1, 0.002)
     if len(case.shots.kspace) > 1 and len(case.shots.trajectory) <= FEW_SHOTS:
-        best = or_else(best, ("nlinv", 1, best[2]))
+        best = tuned("nlinv", 1, 2 * FIRST_WEIGHT)
+        best = or_else(best, ("ecalib", 1, best[2]))
+    else:
+        best = tuned("ecalib", 1, FIRST_WEIGHT)
     method, power, weight = best = or_else(best, (best[0], 0, best[2] / 4))
     image, seconds = bart.pics(*best)
     return Tuned(image, score(*best), seconds, f"{method}, {'weighted' if power else 'unweighted'}, {weight:g}")

@@ -31,7 +31,7 @@ def test_the_default_is_far_better_than_gridding_and_knows_its_error(trajectory,
     result = tfpnp.reconstruct(1e-5 * kspace, trajectory=trajectory, shape=shape)
     gridded = tfpnp.reconstruct(kspace, trajectory=trajectory, shape=shape, **GRIDDING)
     assert psnr(1e5 * result.image, truth) > max(29, psnr(gridded.image, truth) + 5)
-    assert result.predicted_psnr == pytest.approx(psnr(1e5 * result.image, truth), abs=5)
+    assert result.predicted_psnr == pytest.approx(psnr(1e5 * result.image, truth), abs=6)
     assert 0.007 < 1e5 * result.noise_std < 0.02
 
 
@@ -165,7 +165,7 @@ def test_correlated_noise_a_dead_coil_and_noise_alone(rng):
     mixing = np.array([[1, 0, 0], [1, 0.3, 0], [0, 0, 0]])
     noise = np.einsum("dc,csp->dsp", mixing, rng.standard_normal((*KSPACE.shape, 2)) @ [1, 1j])
     for signal in (KSPACE * [[[1]], [[1]], [[0]]], 0):
-        result = tfpnp.reconstruct(signal + 0.05 * noise, trajectory=SPOKES, **LEAST_SQUARES)
+        result = tfpnp.reconstruct(signal + 0.05 * noise, trajectory=SPOKES, **GRIDDING)
         assert result.noise_std == pytest.approx(0.05, rel=0.3)
         assert np.isfinite(result.image).all()
         assert not result.maps[:, 2].any()

@@ -48,18 +48,16 @@ def test_on_a_grid_it_is_the_cartesian_transform_with_weights_of_one():
 @pytest.mark.skipif(not shutil.which("bart"), reason="needs BART")
 @pytest.mark.parametrize("shape", [(32, 32), (32, 24), (33, 33), (31, 24)])
 def test_it_agrees_with_barts(tmp_path, shape):
-    """BART's gridding is some 1e-3 from the direct sum, with a scale of its own. It misplaces odd sides, so those are
-    padded for it about the same centre."""
+    """BART's own gridding is 2e-3 from its direct sum. It misplaces odd sides, so those are padded for it."""
     even = [side + side % 2 for side in shape]
     image, frequencies = random_complex(*shape).numpy(), spokes(9, shape) / shape
     write_cfl(tmp_path / "image.cfl", np.pad(image, [(side % 2, 0) for side in shape]))
     write_cfl(tmp_path / "traj.cfl", np.pad(frequencies * even, [(0, 0), (0, 0), (0, 1)]).T)
-    subprocess.run(["bart", "nufft", "traj", "image", "samples"], cwd=tmp_path, check=True, capture_output=True)
-    theirs = cfl_array(tmp_path / "samples.cfl").whole().squeeze().T * np.sqrt(np.prod(even) / np.prod(shape))
-    ours = Nufft(torch.tensor(frequencies[None]).float(), shape).forward(torch.tensor(image)[None, None])[0, 0].numpy()
-    scale = np.vdot(theirs, ours) / np.vdot(theirs, theirs)
-    assert scale == pytest.approx(1, abs=0.02)
-    assert relative_error(scale * theirs, ours) < 1e-3
+    ours = Nufft(torch.tensor(frequencies[None]).float(), shape).forward(torch.tensor(image)[None, None])[0, 0]
+    for option, scale, tolerance in (("-s", 1, 1e-3), ("-P", np.prod(even), 5e-3)):
+        subprocess.run(["bart", "nufft", option, "traj", "image", "y"], cwd=tmp_path, check=True, capture_output=True)
+        theirs = cfl_array(tmp_path / "y.cfl").whole().squeeze().T * np.sqrt(scale / np.prod(shape))
+        assert relative_error(ours, theirs) < tolerance
 
 
 @pytest.mark.parametrize("trajectory", [spokes(7, SHAPE), spokes(40, SHAPE, step=1), arms(3, SHAPE, 2, 1.5)])

@@ -81,7 +81,9 @@ def shot_scan(
         frequencies = scaling.frequencies(frame.trajectory[..., plane])
         inside = np.abs(frequencies).max(2) <= EDGE
         heights = np.delete(frame.trajectory, plane, 2)
-        return replace(frame, kspace=frame.kspace * inside, trajectory=np.concatenate([frequencies, heights], 2))
+        return replace(
+            frame, kspace=np.where(inside, frame.kspace, 0), trajectory=np.concatenate([frequencies, heights], 2)
+        )
 
     levels = np.unique(np.delete(first.trajectory, plane, 2)[:, 0].round(5))
     stack, read, depth, partitions = frames.stack, in_pixels, 1, 1

@@ -39,6 +39,7 @@ class Calibration:
         evens: Whether spokes are `evened`.
         grid: The shape of the solver's image, of which the view is the middle.
         eigenmaps: None for one coil, or if the maps are given.
+        misfit: The share of the central samples' energy that is neither noise nor fits any image.
     """
 
     mixing: Tensor
@@ -48,6 +49,7 @@ class Calibration:
     evens: bool
     grid: tuple[int, ...]
     eigenmaps: Eigenmaps | None
+    misfit: float = 0.0
 
     @classmethod
     def of(cls, shots: Shots, device: torch.device, *, correct_delays: bool = True) -> "Calibration":
@@ -68,9 +70,9 @@ class Calibration:
         if shots.maps is not None:
             return found
         shots = found.corrected(shots)
-        grid = find_grid(shots, found.noise_std / shots.unit)
+        grid, misfit = find_grid(shots, found.noise_std / shots.unit)
         eigenmaps = espirit(_central_block(shots, grid), grid, device, may_fold=False)[0] if len(mixing) > 1 else None
-        return replace(found, grid=grid, eigenmaps=eigenmaps)
+        return replace(found, grid=grid, eigenmaps=eigenmaps, misfit=misfit)
 
     def corrected(self, shots: Shots) -> Shots:
         """In the virtual coils, and on the true trajectory."""

@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tfpnp.errors import require
 from tfpnp.mri.noncartesian.joint import fit_jointly
 from tfpnp.mri.noncartesian.shots import Shots
 from tfpnp.transforms.algebra import power, root_sum_of_squares
@@ -18,15 +17,14 @@ DOUBT = 0.3  # The size that signal outside the view is first expected to have, 
 SIGNAL = 0.12  # Of the object's typical brightness.
 SURELY_SIGNAL = 0.3
 CLEAR = 10.0  # Times the noise's energy. A fainter slice would show its noise everywhere.
-UNEXPLAINED = 0.2  # Of the energy. Measured scans whose delays were left uncorrected come near this.
 SPILL = 1  # Coarse pixels. An object that ends at the view's edge seems to pass it by this.
 PARTS = 16  # The grid grows in steps of the view over this, so that slices share batches.
 
 
-def find_grid(shots: Shots, noise_std: float) -> tuple[int, ...]:
+def find_grid(shots: Shots, noise_std: float) -> tuple[tuple[int, ...], float]:
     """The shape of a centred grid with the image's pixels that holds all the signal: the image's own, or larger.
 
-    Samples that fit no image at all are refused.
+    With it comes the share of the central samples' energy that is neither noise nor fits any image.
     """
     side = min(SIDE, WIDEST * min(shots.shape))
     operator, measurements = shots.centre([WIDEST * length for length in shots.shape], side)
@@ -37,14 +35,8 @@ def find_grid(shots: Shots, noise_std: float) -> tuple[int, ...]:
     coil_images = fit_jointly(operator, measurements, expected, WIDEST)
     noise = 2 * noise_std**2 * measurements.shape[1] * (operator.gain * operator.density).sum()
     energy, unexplained = power(measurements).sum(), power(measurements - operator.sample(coil_images)).sum()
-    print("FIT", float(unexplained / energy), float(noise / energy))
-    if energy < CLEAR * noise:
-        return shots.shape
-    require(
-        unexplained - noise <= UNEXPLAINED * energy,
-        f"the trajectory does not fit k-space: no image explains {float(unexplained / energy):.0%} of its centre; "
-        "are its shots in another order, or are they another scan's?",
-    )
+    if energy <= CLEAR * noise:
+        return shots.shape, 0.0
     magnitude = root_sum_of_squares(coil_images)[0]
     bright = _object(magnitude / (magnitude.pow(3).sum() / magnitude.square().sum()), inside[:, None] & inside)
     grid = []
@@ -52,7 +44,7 @@ def find_grid(shots: Shots, noise_std: float) -> tuple[int, ...]:
         reach = float((distance * lines).max())
         parts = min(math.ceil(PARTS * (reach + SPILL) / edge), PARTS * WIDEST)
         grid.append(2 * math.ceil(length * parts / PARTS / 2) if reach > edge + SPILL else length)
-    return tuple(grid)
+    return tuple(grid), float((unexplained - noise) / energy)
 
 
 def _object(brightness: Tensor, view: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 import torch
 
+from tfpnp.errors import require
 from tfpnp.mri.calibration.checks import Slice, slices_per_batch
 from tfpnp.mri.io.frames import TIME_AXES
 from tfpnp.mri.io.scan import Scan
@@ -19,6 +20,7 @@ from tfpnp.mri.prepared import Prepared
 from tfpnp.physics.noncartesian import NonCartesianOperator
 
 MOST_POOLED = 2**23  # Samples. Of a longer series, frames are taken evenly.
+MISFIT = 0.15  # Measured scans have had up to 0.03.
 WORSE = 1.5  # Times what a frame's own maps leave unexplained of it, which shared ones may,
 SLACK = 0.002  # and this share of its energy besides.
 
@@ -60,7 +62,7 @@ class ShotStack:
             return Prepared(None, 0, framing, coils, sampled=0, gradient_delays=in_samples(shots, None))
         if self.real:
             require_real(shots)
-        calibration = (shots.maps is None and self.shared_calibration(index)) or self._calibration(shots)
+        calibration = (shots.maps is None and self.shared_calibration(index)) or self._own_calibration(shots)
         calibrated = calibration.applied_to(shots, self.device, real=self.real)
         assert isinstance(calibrated.problem.operator, NonCartesianOperator)
         return Prepared(
@@ -73,6 +75,16 @@ class ShotStack:
             gradient_delays=in_samples(shots, calibration.delays),
         )
 
+    def _own_calibration(self, shots: Shots) -> Calibration:
+        """Delays that were left in on purpose can leave as much unexplained as a wrong trajectory does."""
+        calibration = self._calibration(shots)
+        require(
+            calibration.misfit <= MISFIT or not self.correct_delays,
+            f"the trajectory does not fit k-space: no image explains {calibration.misfit:.0%} of its centre; "
+            "are its shots in another order, or are they another scan's?",
+        )
+        return calibration
+
     def _calibration(self, shots: Shots) -> Calibration:
         return Calibration.of(shots, self.device, correct_delays=self.correct_delays)
 
@@ -83,6 +95,8 @@ class ShotStack:
         if len(frames) < 2:
             return None
         shared = self._calibration(pooled(frames))
+        if shared.misfit > MISFIT:
+            return None
         for frame in (frames[0], frames[-1]) if shared.eigenmaps else ():
             unexplained = shared.unexplained(frame)
             if unexplained > SLACK and unexplained > WORSE * self._calibration(frame).unexplained(frame) + SLACK:
