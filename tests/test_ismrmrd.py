@@ -158,7 +158,7 @@ def test_a_separate_reference_gives_maps_however_its_lines_are_counted(first, mo
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"trajectory": "radial"}, "radial; only Cartesian"),
+        ({"trajectory": "radial"}, "radial, but it does not hold that trajectory"),
         ({"trajectory": "epi"}, "EPI"),
         ({"extra": "<trajectoryDescription><identifier>ConventionalEPI</identifier></trajectoryDescription>"}, "EPI"),
         ({"extra": f"<parallelImaging>{MULTIBAND}</parallelImaging>"}, "multiband"),
@@ -176,7 +176,6 @@ def spoke(angle):
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
-        (lambda line, y: readout(line, line=y, trajectory=spoke(y)), "trajectory that is not Cartesian"),
         (lambda line, y: readout(line, *[22] * (y % 2), *[24] * (y == 0), line=y), "EPI"),
         (lambda line, y: readout(line), "no counters"),
         (lambda line, y: readout(line, 53, line=y), "compressed"),
@@ -186,6 +185,11 @@ def test_what_only_the_readouts_show_is_refused_by_name(make, reason, tmp_path):
     lines = [make(line, y) for y, line in enumerate(samples(8, 2, 8))]
     with pytest.raises(InputError, match=reason):
         open_scan(write_ismrmrd(tmp_path / "k.h5", header((8, 8)), lines))
+
+
+def test_a_stored_trajectory_counts_for_more_than_a_header_left_at_its_default(tmp_path):
+    lines = [readout(line, line=y, trajectory=spoke(y)) for y, line in enumerate(samples(8, 2, 8))]
+    assert open_scan(write_ismrmrd(tmp_path / "k.h5", header((8, 8)), lines)).trajectory.startswith("radial")
 
 
 def test_a_cartesian_trajectory_is_no_obstacle(tmp_path):

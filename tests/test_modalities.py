@@ -15,6 +15,7 @@ from tfpnp.data.modality import MODALITIES, make_modality
 from tfpnp.data.settings import DataSettings
 from tfpnp.denoisers import TotalVariation
 from tfpnp.errors import InputError
+from tfpnp.physics.noncartesian import NonCartesianOperator
 from tfpnp.solvers import SOLVERS, make_solver
 from tfpnp.tuning.controllers import Schedule
 from tfpnp.tuning.loop import solve
@@ -33,6 +34,11 @@ def example(request, image_folder):
 
 def test_the_noise_is_what_the_problem_says(example):
     problem = example.problem
+    if isinstance(operator := problem.operator, NonCartesianOperator):  # Its samples are weighted.
+        noise = (problem.residual(example.exact) / operator.weigh(1))[problem.measurements != 0]
+        assert noise.real.std() == pytest.approx(0.02 * example.peak.item(), rel=0.2)
+        assert problem.noise_std.item() == pytest.approx(operator.weigh_noise(0.02 * example.peak).item())
+        return
     noise = problem.residual(example.exact)[problem.measurements != 0]
     assert noise.std() == pytest.approx(problem.noise_std.item(), rel=0.2)
     if problem.least_squares:

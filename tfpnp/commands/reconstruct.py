@@ -29,7 +29,8 @@ def main() -> None:
         from tfpnp import ranks
         from tfpnp.mri.volumes import FileOptions, FileReconstructor
 
-        options = FileOptions(**arguments | {"shape": _shape(arguments["shape"])})
+        arguments["shape"] = _shape(arguments["shape"])
+        options = FileOptions(**arguments)
         with ranks.joined():
             # No rank writes until all have looked.
             plan = ranks.gather(_plan(source, output, suffix, options.extras, options.trajectory))[0]

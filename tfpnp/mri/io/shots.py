@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +34,7 @@ class TrajectoryOptions:
         require(known, f"unknown trajectory units {self.units!r}; choose from: {', '.join(understand.UNITS)}")
         if self.shape is not None:
             sides = np.asarray(self.shape).ravel().tolist()
-            sound = len(sides) == 2 and all(isinstance(side, Integral) and side > 0 for side in sides)
+            sound = len(sides) == 2 and all(isinstance(side, int) and side > 0 for side in sides)
             require(sound, f"shape must be the image's height and width, as two whole numbers, but is {self.shape}")
             object.__setattr__(self, "shape", tuple(sides))
 
@@ -86,7 +85,8 @@ def shot_scan(
         )
 
     levels = np.unique(np.delete(first.trajectory, plane, 2)[:, 0].round(5))
-    stack, read, depth, partitions = frames.stack, in_pixels, 1, 1
+    read: Callable[[int], Slice] = in_pixels
+    stack, depth, partitions = frames.stack, 1, 1
     kind = understand.kind_of(scaling.frequencies(in_plane))
     if len(levels) > 1:
         places, partitions = _partitions(levels, encoding.axes["z"].encoded)

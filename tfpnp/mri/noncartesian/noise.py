@@ -10,6 +10,7 @@ from tfpnp.mri.noncartesian.shots import Shots
 from tfpnp.transforms.algebra import power
 
 SEGMENT = 64  # Samples.
+SHORTEST_SEGMENT = 16
 SEGMENTS_IN_A_SHOT = 4  # At least, so that short shots have outer ones too.
 MOST_SEGMENTS = 2048
 QUIETEST = 0.125  # The share of a projection that is taken for background.
@@ -26,7 +27,7 @@ def estimate_covariance(shots: Shots) -> Tensor:
     """
     coils, _, samples = shots.kspace.shape
     identity = torch.eye(coils, dtype=torch.complex64)
-    length = max(1, min(SEGMENT, samples // SEGMENTS_IN_A_SHOT))
+    length = min(SEGMENT, max(samples // SEGMENTS_IN_A_SHOT, min(SHORTEST_SEGMENT, samples // 2)))
     whole = shots.sampled.unfold(1, length, math.ceil(length / 2)).all(2)
     if whole.sum() < 4:
         return power(shots.kspace[:, shots.sampled]).median() / math.log(2) * identity

@@ -112,7 +112,8 @@ def resampled_example(
         return None
     images = measured.framing.apply(ifft(measured.kspace))
     if training and settings.crop:
-        images = images[..., *random_window(root_sum_of_squares(images)[0], settings.crop, rng)]
+        rows, columns = random_window(root_sum_of_squares(images)[0], settings.crop, rng)
+        images = images[..., rows, columns]
     shape, truth = tuple(images.shape[2:]), unit * root_sum_of_squares(images)
     frequencies = draw_trajectory(conditions, shape, rng)
     shots = Shots(Nufft(frequencies[None], shape).forward(images)[0], frequencies, shape, unit)
