@@ -17,6 +17,7 @@ nav:
       - Trusting an image: trust.md
       - File formats: formats.md
       - Calibration: calibration.md
+      - Radial and spiral MRI: noncartesian.md
       - Solvers: solvers.md
       - Denoisers: denoisers.md
   - Train and evaluate:
