@@ -83,12 +83,14 @@ def reconstruct(
     Raises:
         ValueError: For bad arrays.
     """
+    if trajectory is None:
+        _check_cartesian_shape(tuple(np.shape(kspace)))
     samples = as_tensor(kspace, "kspace")
     chosen = choose_device(samples.device if device is None and samples.is_cuda else device)
     options = TrajectoryOptions(shape=shape, units=trajectory_units)
     if trajectory is None:
         options.require_unused()
-        scan, stack = None, _cartesian_stack(samples)
+        scan, stack = None, samples[(None,) * (4 - samples.ndim)]
         count = len(stack)
     else:
         if maps is not None and shape is None:
@@ -127,16 +129,13 @@ def reconstruct(
     return gather(results, like_kspace("image", magnitude=real), error_map, scan.trajectory if scan else None)
 
 
-def _cartesian_stack(kspace: Tensor) -> Tensor:
-    """(slices, coils, height, width)."""
-    given = tuple(kspace.shape)
+def _check_cartesian_shape(given: tuple[int, ...]) -> None:
     wanted = "(H, W), (coils, H, W) or (slices, coils, H, W)"
     require(len(given) in (2, 3, 4), f"kspace must be {wanted}, but has shape {given}")
     count, coils, *shape = (1, 1, *given)[-4:]
     coils_last = coils > max(64, 2 * shape[1]) and shape[1] <= 64
     require(not coils_last, f"kspace must be {wanted}, but shape {given} seems to have its coils last")
     check_size(count, coils, shape)
-    return kspace[(None,) * (4 - kspace.ndim)]
 
 
 def _shot_scan(kspace: Tensor, trajectory: Tensor, options: TrajectoryOptions) -> Scan:
