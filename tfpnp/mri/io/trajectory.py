@@ -140,11 +140,13 @@ def scaling_by_header(
 def kind_of(frequencies: np.ndarray) -> str:
     """`radial` if the shots are straight and point at the centre, `spiral` if they wind about it, or else `2-D`."""
     points = frequencies[..., 0] + 1j * frequencies[..., 1]
-    outer = np.abs(points) > 0.1 * np.abs(points).max()
-    turns = (np.angle(points[:, 1:] * points[:, :-1].conj()) * outer[:, 1:] * outer[:, :-1]).sum(1)
-    if np.abs(turns).max() < 0.3:
+    radii = np.abs(points) / np.abs(points).max()
+    outer = radii > 0.1
+    turns = (np.abs(np.angle(points[:, 1:] * points[:, :-1].conj())) * outer[:, 1:] * outer[:, :-1]).sum(1)
+    if turns.max() < 0.5:
         return "radial"
-    return "spiral" if np.abs(turns).min() > math.pi else "2-D"
+    in_and_out_once = np.abs(np.diff(radii)).sum(1).max() < 3
+    return "spiral" if turns.min() > math.pi and in_and_out_once else "2-D"
 
 
 def _guessed_units(reach: float) -> str:
