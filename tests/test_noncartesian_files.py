@@ -100,6 +100,15 @@ def test_bad_ismrmrd_trajectories_are_refused(call, tmp_path, trajectory, messag
     assert message in refusal(call, reconstruct, path, "-o", "image.npy", *GRIDDING)
 
 
+def test_a_header_whose_matrix_counts_samples_and_shots_does_not_give_the_size(tmp_path):
+    readouts = shot_readouts(KSPACE, SPOKES)
+    assert_read(open_scan(write_ismrmrd(tmp_path / "radial.h5", header((64, 52), trajectory="radial"), readouts)))
+    default = write_ismrmrd(tmp_path / "default.h5", header((64, 52)), readouts)
+    assert_read(open_scan(default, trajectory=TrajectoryOptions(shape=SHAPE)))
+    with pytest.raises(InputError, match=r"counts samples and shots.*--shape"):
+        open_scan(default)
+
+
 def test_arrays_are_matched_with_their_trajectory_in_any_usual_order(tmp_path):
     np.savez(tmp_path / "both.npz", kspace=np.stack([KSPACE, 2 * KSPACE]), trajectory=SPOKES / SHAPE, shape=SHAPE)
     assert_read(open_scan(tmp_path / "both.npz"), 1, 2 * KSPACE)

@@ -65,6 +65,11 @@ def shot_scan(
     require(samples >= FEWEST_SAMPLES, f"a shot must have at least {FEWEST_SAMPLES} samples, but has {samples}")
     plane = understand.in_plane_components(first.trajectory)
     in_plane = first.trajectory[..., plane]
+    if encoding and _counts_readouts(encoding, shots, samples):
+        sure = options.shape or encoding.trajectory != "cartesian"
+        advice = "so the image's size is unknown; give --shape"
+        require(sure, f"it has a trajectory, but a Cartesian header whose matrix counts samples and shots, {advice}")
+        encoding = None
     if encoding:
         scaling = understand.scaling_by_header(in_plane, encoding, options.shape, options.units)
     else:
@@ -116,6 +121,11 @@ def shot_scan(
         affines=affines,
         trajectory=understood,
     )
+
+
+def _counts_readouts(encoding: Encoding, shots: int, samples: int) -> bool:
+    """Whether the header's image is only the shape of the stored samples, as some converters leave it."""
+    return shots != samples and (encoding.axes["x"].pixels, encoding.axes["y"].pixels) == (samples, shots)
 
 
 def _partitions(levels: np.ndarray, encoded: int) -> tuple[np.ndarray, int]:

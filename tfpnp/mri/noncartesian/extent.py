@@ -11,8 +11,8 @@ from tfpnp.mri.noncartesian.shots import Shots
 from tfpnp.transforms.algebra import power, root_sum_of_squares
 
 WIDEST = 2  # Times the view.
-SIDE = 64  # Of the coarse image of that.
-COILS = 6  # The strongest principal components.
+SIDE = 48  # Of the coarse image of that.
+COILS = 4  # The strongest principal components.
 DOUBT = 0.3  # The size that signal outside the view is first expected to have, beside that inside.
 SIGNAL = 0.12  # Of the object's typical brightness.
 SURELY_SIGNAL = 0.3
