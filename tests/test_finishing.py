@@ -35,16 +35,16 @@ def test_heavy_noise_stays_out():
     assert max(added_noise(0.1)) < 0.25
 
 
-@pytest.mark.parametrize("told", [1.0, 0.5, 10.0])
-def test_noise_alone_leaves_no_haze_in_many_coils_even_if_it_is_understated(told):
+def test_noise_alone_leaves_no_haze_in_many_coils():
     examples = make_examples(1, SHAPE, coils=8, noise=0.2, acceleration=4)
-    problem = replace(examples.problem, noise_std=told * examples.problem.noise_std)
+    problem = examples.problem
     finished = Finishing(torch.eye(8, dtype=torch.complex64)[None], Framing.whole(SHAPE)).image(problem, examples.exact)
     assert finished.abs()[examples.truth == 0].mean() < 0.05 * examples.problem.noise_std
 
 
-def test_a_level_told_ten_times_too_high_changes_nothing():
+@pytest.mark.parametrize("factor", [0.1, 10])
+def test_the_level_told_changes_nothing(factor):
     examples = make_examples(1, SHAPE, coils=1, noise=0.001, acceleration=4)
-    overstated = replace(examples.problem, noise_std=10 * examples.problem.noise_std)
+    mistold = replace(examples.problem, noise_std=factor * examples.problem.noise_std)
     finishing = Finishing(torch.ones(1, 1, 1, dtype=torch.complex64), Framing.whole(SHAPE))
-    assert torch.equal(*(finishing.image(problem, examples.exact) for problem in (examples.problem, overstated)))
+    assert torch.equal(*(finishing.image(problem, examples.exact) for problem in (examples.problem, mistold)))

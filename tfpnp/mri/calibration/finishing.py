@@ -18,7 +18,6 @@ from tfpnp.transforms.algebra import power, root_sum_of_squares
 WINDOW = 9
 SIGNIFICANT = 3.0  # Deviations by which the energy in a window must pass that of noise to count as signal.
 HARMLESS_RATIO = 20.0  # Of the energy that the solver filled in to that of the measured noise.
-UNDERSTATED = 2.0  # Where the typical residual is over this many times the level told, half its power counts as signal.
 AIR = 2.0  # Times the noise level.
 
 
@@ -64,11 +63,9 @@ def _with_samples_put_back(problem: Problem, operator: CoilOperator, coil_images
     residual = problem.measurements - predicted
     with torch.no_grad():
         weights = operator.weights.expand_as(residual[:, :1])
-        told = problem.noise_std**2 / operator.typical_weight.clamp_min(1e-20)
         unexplained = power(residual)
         typical = (unexplained / weights).masked_fill(weights == 0, torch.nan).flatten(1).nanmedian(1).values
-        typical = typical.nan_to_num().view_as(told) / math.log(4)
-        variance = typical.minimum((UNDERSTATED**2 * told).maximum(typical / 2))
+        variance = typical.nan_to_num().view(-1, 1, 1, 1) / math.log(4)
         by_chance = 2 * variance * (_local_sum(weights) + SIGNIFICANT * _local_sum(weights**2).sqrt())
         signal = (1 - by_chance / (_local_sum(unexplained) + 1e-20)).clamp_min(0)
         variance = variance / operator.gain
