@@ -29,13 +29,13 @@ class HeldOut:
         """(batch,): how many measurements are held out."""
         return self.mask.expand(self.whole.measurements.shape).flatten(1).sum(1)
 
-    def residual(self, image: Tensor) -> Tensor:
-        """y − A x at the held-out measurements, and zero elsewhere."""
-        return self.mask * (self.whole.measurements - self.whole.operator.forward(image))
+    def squared_errors(self, image: Tensor) -> Tensor:
+        """(batch, measurements): |y − A x|² at those held out, and zero elsewhere."""
+        return power(self.mask * self.whole.residual(image)).flatten(1)
 
     def error(self, image: Tensor) -> Tensor:
-        """(batch,): the mean of |y − A x|² over the held-out measurements. Their noise is part of it."""
-        return power(self.residual(image)).flatten(1).sum(1) / self.count.clamp_min(1)
+        """(batch,): their mean over the held-out measurements. The noise of those is part of it."""
+        return self.squared_errors(image).sum(1) / self.count.clamp_min(1)
 
 
 def hold_out(problem: Problem, share: float, seed: int | Tensor = 0) -> HeldOut:

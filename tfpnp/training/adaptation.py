@@ -1,7 +1,7 @@
 """Fine-tuning a denoiser on the very measurements that it is to reconstruct, with no reference."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -16,16 +16,16 @@ from tfpnp.physics.problem import Problem
 from tfpnp.solvers import Solver
 from tfpnp.training.optimisation import safe_step
 from tfpnp.training.trainable import TrainableDenoiser
-from tfpnp.transforms.algebra import power
 from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.loop import solve
 from tfpnp.tuning.progress import Choices, Progress, advance, begin
 
-ROUNDS = 3
+ROUNDS = 4
 STEPS_IN_A_ROUND = 6
 LEARNING_RATE = 1e-4
-TRAINING_SHARE = 0.2
-VALIDATION_SHARE = 0.1
+TRAINING_SHARE = 0.1  # The more is held out, the less the problem resembles the one to be solved.
+VALIDATION_SHARE = 0.07
+TRAINED_ITERATIONS = 2  # That one gradient passes through.
 MOST_SAMPLES = 4
 
 
@@ -53,6 +53,8 @@ def adapt_denoiser(solver: Solver, controller: Controller, problems: Sequence[Pr
 
     Each step holds out other measurements, and lowers the error with which the solver predicts them. A further set is
     never trained on. Training ends once the error on it rises, and counts only if that error ends up lower than it was.
+    The weights that are judged and kept lie halfway back to the first ones, which loses far more of what was learned
+    by chance than of the gain (Wortsman et al. 2022).
 
     Args:
         problems: Of one sample each. The steps take them in turn.
@@ -63,7 +65,9 @@ def adapt_denoiser(solver: Solver, controller: Controller, problems: Sequence[Pr
     if not cases:
         return solver, controller
     denoiser, module = _trainable_copy(solver.denoiser, cases[0].validation.whole.device)
-    student, optimiser = solver.changed(denoiser=denoiser), Adam(module.parameters(), LEARNING_RATE, (0.8, 0.99))
+    student = solver.changed(denoiser=denoiser)
+    optimiser = Adam(module.parameters(), LEARNING_RATE, (0.8, 0.99))
+    first_weights = copy.deepcopy(module.state_dict())
 
     lenient = _ForAnyDenoiser(controller)
     best, best_errors = solver, torch.cat([case.first_errors / case.first_errors.sum() for case in cases])
@@ -74,12 +78,13 @@ def adapt_denoiser(solver: Solver, controller: Controller, problems: Sequence[Pr
         optimiser.zero_grad()
         if (step + 1) % STEPS_IN_A_ROUND:
             continue
-        errors = torch.cat([case.validate(student, lenient) / case.first_errors.sum() for case in cases])
+        candidate = solver.changed(denoiser=_halfway(denoiser, module, first_weights))
+        errors = torch.cat([case.validate(candidate, lenient) / case.first_errors.sum() for case in cases])
         rise = errors - best_errors
         if not rise.sum() < rise.norm():  # By a standard error.
             break
         if errors.sum() < len(cases):
-            best, best_errors = solver.changed(denoiser=_frozen_copy(denoiser)), errors
+            best, best_errors = candidate, errors
     return (solver, controller) if best is solver else (best, lenient)
 
 
@@ -102,25 +107,24 @@ class _Case:
         validation = hold_out(batches.map_tensors(torch.clone, problem), VALIDATION_SHARE)
         solution = solve(solver, validation.kept, controller)
         iterations = 0 if solution.diverged else int(solution.iterations)
-        return cls(validation, solution.parameters, iterations, _squared_errors(validation, solution.image))
+        return cls(validation, solution.parameters, iterations, validation.squared_errors(solution.image)[0])
 
     def validate(self, solver: Solver, controller: Controller) -> Tensor:
         """The controller chooses anew, as it will for the result."""
-        return _squared_errors(self.validation, solve(solver, self.validation.kept, controller).image)
+        return self.validation.squared_errors(solve(solver, self.validation.kept, controller).image)[0]
 
     def backpropagate(self, solver: Solver, seed: int) -> None:
-        """Through the last iteration only: more cost more, and teach no more."""
-        held_out, last = hold_out(self.validation.kept, TRAINING_SHARE, seed), self.iterations - 1
-        progress = advance(solver, begin(solver, held_out.kept), self.choices, last)
+        """Through two late iterations. Steps take turns at which, so that a solver's flips are all trained for."""
+        held_out = hold_out(self.validation.kept, TRAINING_SHARE, seed)
+        trained = min(TRAINED_ITERATIONS, self.iterations)
+        first = max(self.iterations - trained * (2 - seed % 2), 0)
+        progress = advance(solver, begin(solver, held_out.kept), self.choices, first)
         with torch.enable_grad():
-            progress = advance(solver, progress, {name: values[:, last:] for name, values in self.choices.items()}, 1)
+            choices = {name: values[:, first:] for name, values in self.choices.items()}
+            progress = advance(solver, progress, choices, trained)
             loss = held_out.error(solver.image(progress.state)).log()
         require(loss.requires_grad, f"adapt needs a gradient, and none passes through solver {solver.name}")
         loss.backward()
-
-
-def _squared_errors(held_out: HeldOut, image: Tensor) -> Tensor:
-    return power(held_out.residual(image)).masked_select(held_out.mask)
 
 
 def _trainable_copy(denoiser: Denoiser, device: torch.device) -> tuple[Denoiser, nn.Module]:
@@ -133,10 +137,15 @@ def _trainable_copy(denoiser: Denoiser, device: torch.device) -> tuple[Denoiser,
     return trainable, trainable.module.to(device).requires_grad_()
 
 
-def _frozen_copy(denoiser: Denoiser) -> Denoiser:
+def _halfway(denoiser: Denoiser, module: nn.Module, first_weights: Mapping[str, Tensor]) -> Denoiser:
+    """A frozen copy of the denoiser, whose module's weights are the mean of their present and first values."""
+    weights = module.state_dict() | {name: (now + first_weights[name]) / 2 for name, now in module.named_parameters()}
     if isinstance(denoiser, LearnedDenoiser):
-        return LearnedDenoiser(denoiser.architecture, copy.deepcopy(denoiser.weights))
-    return copy.deepcopy(denoiser)
+        return LearnedDenoiser(denoiser.architecture, weights)
+    assert isinstance(denoiser, ModuleDenoiser)
+    frozen = copy.deepcopy(denoiser)
+    frozen.module.load_state_dict(weights)
+    return frozen
 
 
 class _ForAnyDenoiser(Controller):

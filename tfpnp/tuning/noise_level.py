@@ -11,7 +11,6 @@ from tfpnp.physics.holdout import HeldOut, hold_out
 from tfpnp.physics.noise import noise_bound
 from tfpnp.physics.problem import LOWEST_NOISE, Problem
 from tfpnp.solvers import Solver
-from tfpnp.transforms.algebra import power
 from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.loop import solve
 
@@ -49,4 +48,4 @@ def find_noise_level(solver: Solver, problem: Problem, controller: Controller) -
 @torch.no_grad()
 def _squared_errors(solver: Solver, held_out: HeldOut, controller: Controller, level: Tensor) -> Tensor:
     image = solve(solver, replace(held_out.kept, noise_std=level), controller).image
-    return power(held_out.residual(image)).flatten(1)
+    return held_out.squared_errors(image)
