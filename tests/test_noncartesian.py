@@ -8,6 +8,8 @@ from scans import psnr
 from shots import GRIDDING, LEAST_SQUARES, arms, coil_images, direct_sum, scan, spokes
 
 import tfpnp
+from tfpnp.mri.noncartesian.delays import estimate_delays, evened
+from tfpnp.mri.noncartesian.shots import Shots
 from tfpnp.trust.misfit import MisfitWarning
 
 SHAPE = (32, 32)
@@ -174,3 +176,12 @@ def test_correlated_noise_a_dead_coil_and_noise_alone(rng):
 def test_a_spike_is_warned_of():
     with pytest.warns(MisfitWarning, match="spike"):
         tfpnp.reconstruct(changed(SINGLE, (0, 7, 50), 5), trajectory=FULL, **LEAST_SQUARES)
+
+
+def test_spokes_that_barely_hold_the_object_get_no_false_corrections():
+    trajectory = spokes(30, SHAPE, step=1, start=-0.5 + 0.5 / 32)
+    corners = np.hypot(*np.ogrid[-16:16, -16:16]) > 15
+    kspace = direct_sum(coil_images(SHAPE, 1) + corners * np.exp(0.1j * np.arange(32)), trajectory)
+    shots = Shots(torch.from_numpy(kspace), torch.from_numpy(trajectory / 32).float(), SHAPE)
+    assert estimate_delays(shots) is None
+    assert relative_error(evened(shots, 0).kspace, kspace) < 0.005

@@ -20,7 +20,8 @@ NUDGE = 0.02
 NEWTON_STEPS = 6
 CONVINCING = 0.6  # The share of the spokes' disagreement that may be left with the delays.
 GAIN_STEPS = 8
-LEAST_GAIN = 0.015  # Interpolation alone may make gains seem to depart from 1 by this.
+ALIASING = 10.0  # Times the power by which two interpolations differ, that both may be wrong by.
+LEAST_GAIN = 0.01  # A smaller departure from 1 is not worth correcting.
 STRONGEST = 2.0  # Factor of a correction.
 
 
@@ -37,8 +38,10 @@ def estimate_delays(shots: Shots) -> Tensor | None:
         here, *nudged = _disagreement(spokes, delays + nudges)
         jacobian = (torch.stack(nudged, 1) - here[:, None]) / NUDGE
         delays = delays - torch.linalg.lstsq(jacobian, here[:, None], driver="gelsd").solution[:, 0].clamp(-0.5, 0.5)
-    without, left = _disagreement(spokes, torch.stack([0 * delays, delays])).square().sum(1)
-    convincing = left < CONVINCING * without and NUDGE < delays.abs().max() <= REACH
+    fine, rough = (_disagreement(one, torch.stack([0 * delays, delays])) for one in (spokes, spokes.rough))
+    without, left = fine.square().sum(1)
+    interpolation = (rough - fine).square().sum(1).max()
+    convincing = left + interpolation < CONVINCING * without and NUDGE < delays.abs().max() <= REACH
     return _matrix(delays) / max(shots.shape) if convincing else None
 
 
@@ -74,11 +77,12 @@ def evened(shots: Shots, noise_std: float) -> Shots:
         gains = gains / (gains.abs().mean() * gains.mean().sgn())
     # What no gain explains counts as noise too, so spokes that disagree in other ways are hardly changed.
     left = power(own - fitted[:, None, None] * expected).mean()
-    doubt = (left + 2 * noise_std**2) / energy + LEAST_GAIN**2
+    interpolation = ALIASING * power(spokes.rough.crossings(torch.zeros(1, 2, 2))[0] - own).sum(3).mean()
+    doubt = (left + 2 * noise_std**2 + interpolation) / energy + LEAST_GAIN**2
     spread = (power(gains - 1).mean() - doubt.mean()).clamp_min(0)
     certainty = spread / (spread + doubt)
     gains = torch.polar(gains.abs().clamp(1 / STRONGEST, STRONGEST) ** certainty, certainty * gains.angle())
-    return replace(shots, kspace=shots.kspace / gains.nan_to_num(1)[:, None])
+    return replace(shots, kspace=shots.kspace / gains[:, None])
 
 
 def _disagreement(spokes: Spokes, delays: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """The points at which the spokes of a radial scan cross. Any two must have the same value there, in every coil."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from tfpnp.mri.noncartesian.shots import Shots
 
 REACH = 4.0  # Cycles per field of view. Spokes must go this far to each side of the centre.
 WINDOW = 16.0  # The same unit. Half the width of the kernel that interpolates along a spoke.
+ROUGH_WINDOW = 3.0
 FEWEST_SPOKES = 5
 ANCHORS = 12  # Spokes that all others are compared with,
 PARTNERS = 4  # each with the steepest of them.
@@ -37,6 +38,7 @@ class Spokes:
     places: Tensor
     values: Tensor
     partners: Tensor
+    window: float = WINDOW
 
     @classmethod
     def of(cls, shots: Shots) -> "Spokes | None":
@@ -70,6 +72,11 @@ class Spokes:
             partners=anchors[steepest.indices],
         )
 
+    @property
+    def rough(self) -> "Spokes":
+        """With a short kernel. Its values differ where the object fills the readout's view, when neither is sure."""
+        return replace(self, window=ROUGH_WINDOW)
+
     def crossings(self, delays: Tensor) -> tuple[Tensor, Tensor]:
         """Each spoke's and its partners' (trials, spokes, partners, coils) values, had they moved by `delays` times
         their direction. delays: (trials, 2, 2).
@@ -84,7 +91,7 @@ class Spokes:
     def _at(self, spokes: Tensor, places: Tensor) -> Tensor:
         """By Lanczos interpolation."""
         distance = places[..., None] - self.places[spokes]
-        kernel = torch.sinc(distance / self.steps[spokes]) * torch.sinc((distance / WINDOW).clamp(-1, 1))
+        kernel = torch.sinc(distance / self.steps[spokes]) * torch.sinc((distance / self.window).clamp(-1, 1))
         return torch.einsum("tspn,spnc->tspc", kernel + 0j, self.values[spokes])
 
 
