@@ -13,6 +13,7 @@ from tfpnp.physics.problem import LOWEST_NOISE, Problem
 from tfpnp.solvers import Solver
 from tfpnp.tuning.controllers import Controller
 from tfpnp.tuning.loop import solve
+from tfpnp.tuning.spectrum import Spectrum
 
 SHARE = 0.1
 FEWEST_HELD_OUT = 20
@@ -29,7 +30,8 @@ def find_noise_level(solver: Solver, problem: Problem, controller: Controller) -
     level, held_out = noise_bound(problem), hold_out(problem, SHARE)
     enough = (held_out.count >= FEWEST_HELD_OUT).all() and level.isfinite().all()
     require(enough, "there are too few measurements to estimate the noise level from; give noise_std")
-    trying = (level.flatten() > FACTOR * LOWEST_NOISE).nonzero()[:, 0]
+    lowest = LOWEST_NOISE * Spectrum.of(problem).mean.flatten().sqrt()
+    trying = (level.flatten() > FACTOR * lowest).nonzero()[:, 0]
     errors = None
     for _ in range(MOST_TRIALS):
         if not len(trying):
@@ -40,7 +42,7 @@ def find_noise_level(solver: Solver, problem: Problem, controller: Controller) -
         lower = _squared_errors(solver, part, controller, level[trying] / FACTOR)
         better = (errors - lower).sum(1) > 2 * (errors - lower).norm(dim=1)  # By two standard errors.
         level[trying[better]] /= FACTOR
-        goes_on = better & (level[trying].flatten() > LOWEST_NOISE)
+        goes_on = better & (level[trying].flatten() > lowest[trying])
         trying, errors = trying[goes_on], lower[goes_on]
     return level
 
