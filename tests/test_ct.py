@@ -11,6 +11,7 @@ from tfpnp.physics import Operator, ParallelBeam, Problem, estimate_axis
 from tfpnp.physics.holdout import hold_out
 from tfpnp.transforms import radon as shears
 from tfpnp.transforms.fourier import blur
+from tfpnp.tuning.shipped import shipped_policy
 
 ANGLES = np.array([0, 45, 90, 135, 180, -17.3, 61.1, 203.9, 400.2])
 
@@ -134,3 +135,13 @@ def test_a_bad_geometry_is_refused(changes, message):
 def test_a_sinogram_that_does_not_fit_is_refused_with_advice(shape, advice):
     with pytest.raises(ValueError, match=rf"must be \(batch, 1, 12 bins, 5 views\).*{advice}"):
         tfpnp.solve(np.ones(shape), ParallelBeam(8, 5), 0.1)
+
+
+def test_the_default_policy_beats_filtered_backprojection_and_stops_by_itself():
+    image, beam = phantom((48, 48))[None, None], ParallelBeam(48, 14, bins=60, axis=27.5)
+    sinogram = (beam.forward(image) + 0.8 * torch.randn(1, 1, 60, 14)).double().numpy()
+    result = tfpnp.solve(sinogram, beam, 0.8, "positive")
+    assert (result.image.dtype, result.diverged) == (np.float64, False)
+    assert result.iterations < shipped_policy("admm", modality="ct", domain="positive").max_iterations
+    classical = beam.filtered_backprojection(sinogram).clamp_min(0)
+    assert relative_error(result.image, image) < 0.5 * relative_error(classical, image)
