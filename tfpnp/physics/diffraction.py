@@ -22,7 +22,8 @@ PROJECTIONS = 5
 FEWEST_SPARE = 0.05  # The share of the measurements that is taken to show noise, however few there are.
 MISFIT = 2.0  # Times the noise level.
 NEGLIGIBLE = 0.03  # A residual, as a share of the magnitudes.
-UNRELATED = 0.5  # Magnitudes that have nothing to do with the image leave more than this.
+UNRELATED = 0.5  # Magnitudes that have nothing to do with the masks leave more than this, but so does heavy noise.
+CHANCE = 0.05  # Only the former correlate less than this with the magnitudes of a flat image.
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,13 @@ class Magnitudes(Problem):
     """The Poisson likelihood of the intensities y², scaled to be ½ ‖y − |A x|‖² near its minimum. Build one with `of`.
 
     Least squares on the magnitudes would darken the image, since the root of a noisy intensity is too small on average.
+
+    Attributes:
+        shot_noise: If not, the noise is added to the magnitudes, and the data term is those least squares.
     """
 
     operator: Patterns
+    shot_noise: bool = True
 
     least_squares = False
 
@@ -91,6 +96,8 @@ class Magnitudes(Problem):
 
     def gradient(self, image: Tensor) -> Tensor:
         """A field far weaker than its measurement would pull without bound, so none is pulled beyond y + σ."""
+        if not self.shot_noise:
+            return self._real_if_known(-self.operator.adjoint(self.residual(image)))
         field = self.operator.forward(image)
         background = BACKGROUND * self.working_noise**2
         inverse = (power(field) + background).rsqrt()
@@ -170,16 +177,19 @@ class CodedDiffraction(NonlinearModel):
 
     Args:
         masks: (masks, height, width), NumPy or torch, of any modulus.
+        shot_noise: The noise is that of counting photons. Give False if Gaussian noise is added to the magnitudes.
     """
 
     modality = "phase_retrieval"
 
-    def __init__(self, masks: Array) -> None:
+    def __init__(self, masks: Array, *, shot_noise: bool = True) -> None:
         values = as_tensor(masks, "masks")
         shape = tuple(values.shape)
         require(values.ndim == 3 and values.numel(), f"masks must be (masks, H, W), but have shape {shape}")
         require(values.isfinite().all(), "the masks hold NaN or infinite values")
-        require(values.any(), "the masks measure nothing: they are all zero")
+        varied = (values != values[:, :1, :1]).any()
+        require(varied, "the masks are the same at every pixel, so their magnitudes do not determine the image")
+        self.shot_noise = shot_noise
         self.masks = values.to(torch.promote_types(values.dtype, torch.complex64))
 
     def forward(self, image: Tensor) -> Tensor:
@@ -194,7 +204,7 @@ class CodedDiffraction(NonlinearModel):
         advice = "if a background was subtracted from the intensities, clip them at zero before taking the root"
         require((measurements >= 0).all(), f"the magnitudes must not be negative; {advice}")
         masks = batches.expand(self.masks[None].to(measurements.device), len(measurements))
-        return Magnitudes.of(masks, measurements, noise_std, domain)
+        return replace(Magnitudes.of(masks, measurements, noise_std, domain), shot_noise=self.shot_noise)
 
     def noise_std(self, problem: Problem) -> Tensor:
         return problem.noise_std * problem.scale * float(_norm(self.masks[None]))
@@ -202,17 +212,19 @@ class CodedDiffraction(NonlinearModel):
     def misfits(self, problem: Problem, image: Tensor) -> list[str | None]:
         assert isinstance(problem, Magnitudes)
         left = _root_mean_square(problem.residual(image))
-        columns = (left, problem.noise_std, problem.noise_if_complex(image), _root_mean_square(problem.measurements))
+        flat = problem.operator.forward(torch.ones_like(image)).abs()
+        size, likeness = _root_mean_square(problem.measurements), _correlation(flat, problem.measurements)
+        columns = (left, size, problem.noise_std, problem.noise_if_complex(image), likeness)
         return [_describe_misfit(*row) for row in torch.cat(columns, 1).flatten(1).tolist()]
 
 
-def _describe_misfit(left: float, noise_std: float, if_complex: float, size: float) -> str | None:
-    """From the root mean squares of the residual and of the magnitudes, and two noise levels."""
+def _describe_misfit(left: float, size: float, noise_std: float, if_complex: float, likeness: float) -> str | None:
+    """From the root mean squares of the residual and of the magnitudes, two noise levels, and a correlation."""
     if left <= max(NEGLIGIBLE * size, LOWEST_NOISE):
         return None
     if left > MISFIT * if_complex:
         return 'the magnitudes fit a complex image far better than one of this domain; give domain="complex"'
-    if left > MISFIT * noise_std or left > UNRELATED * size:
+    if left > MISFIT * noise_std or (left > UNRELATED * size and likeness < CHANCE):
         return (
             f"the image leaves {left / size:.0%} of the magnitudes unexplained, where the noise is "
             f"{noise_std / size:.0%}. Check the masks, the domain and the noise level, and that the measurements are "
@@ -227,3 +239,8 @@ def _norm(masks: Tensor) -> Tensor:
 
 def _root_mean_square(values: Tensor) -> Tensor:
     return power(values).mean((1, 2, 3), keepdim=True).sqrt()
+
+
+def _correlation(first: Tensor, second: Tensor) -> Tensor:
+    first, second = (values - values.mean((1, 2, 3), keepdim=True) for values in (first, second))
+    return (first * second).mean((1, 2, 3), keepdim=True) / (_root_mean_square(first) * _root_mean_square(second))

@@ -65,6 +65,10 @@ class PhotonCounts(Problem):
         flux = torch.ones_like(self.total) if self.domain is Domain.unit else (self.total / FEWEST_DARK).log()
         return image.real.clamp_min(0).minimum(self.image_of(flux).real).to(image.dtype)
 
+    def default_strength(self, usual: Tensor) -> Tensor:
+        """Every pixel is measured, so the noise is all that there is to remove."""
+        return self.working_noise.flatten(1)
+
     def residual(self, image: Tensor) -> Tensor:
         return self.backprojection - image
 

@@ -143,6 +143,10 @@ class Problem:
         """argmin ‖y − A x‖² + μ ‖x − centre‖². Where that takes iterations, `steps` of them run from `start`."""
         return self.operator.solve(self.backprojection, centre, mu, start=start, steps=steps)
 
+    def default_strength(self, usual: Tensor) -> Tensor:
+        """(batch, 1): the deviation that a denoiser is told where nothing chooses one, given the solver's default."""
+        return usual
+
     def restored(self, image: Tensor) -> Tensor:
         """A solver's image in the user's units. It is real unless the domain is complex."""
         return (image.real if self.real else image) * self.scale

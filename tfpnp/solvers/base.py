@@ -41,6 +41,8 @@ class Parameter:
     def default_for(self, problem: Problem) -> Tensor:
         """The (batch, size) default at the problem's noise level."""
         value = self.default * problem.working_noise.flatten(1) ** self.noise_power
+        if self.name == "eta":
+            value = problem.default_strength(value)
         return value.clamp(self.low, self.high).expand(-1, self.size)
 
 
