@@ -14,6 +14,8 @@ nav:
   - Reconstruct:
       - Scans: reconstructing.md
       - Tomography: ct.md
+      - Phase retrieval: phase_retrieval.md
+      - Single photons: single_photon.md
       - Trusting an image: trust.md
       - File formats: formats.md
       - Calibration: calibration.md

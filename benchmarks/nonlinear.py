@@ -14,31 +14,55 @@ from pathlib import Path
 import numpy as np
 import torch
 from protocol import row, table
+from scipy.optimize import minimize
 
 import tfpnp
+from tfpnp import batches
 from tfpnp.data.dataset import Dataset, load_items
+from tfpnp.data.examples import Examples
 from tfpnp.data.modality import make_modality
 from tfpnp.data.settings import DataSettings
 from tfpnp.evaluation.tuner import Tuner
 from tfpnp.modalities.diffraction import with_shot_noise
 from tfpnp.physics import CodedDiffraction, SinglePhoton
+from tfpnp.solvers import Solver
 from tfpnp.tuning.choice import choose_controller
+from tfpnp.tuning.controllers import Schedule
+from tfpnp.tuning.loop import solve
 
 ALPHAS = (9, 27, 81)
 CELLS = (4, 6, 8)
 VALIDATION_CASES = 6
-CONSTANT_ITERATIONS = 20
+CONSTANT_ITERATIONS = 12
 HEADINGS = ("Method", "PSNR", "Denoiser calls", "Policy's gain", "Least gain")
 
 
-def tuned_constant(solver_name: str, name: str, folder: Path, size: int, conditions: dict) -> dict:
+def tuned_constant(name: str, folder: Path, size: int, conditions: dict) -> dict:
     """The options of `tfpnp.solve` for the constants and the stop that are best on the validation images."""
-    solver, _ = choose_controller(solver_name, None, None, modality=name, domain="positive")
+    solver, _ = choose_controller("admm", None, None, modality=name, domain="positive")
     modality = make_modality(name, DataSettings(size=size, conditions=conditions))
     examples = [case.example for case in Dataset(load_items(folder, modality), modality).cases(VALIDATION_CASES)]
     tuner = Tuner(solver, examples, torch.device("cpu"), screened=VALIDATION_CASES // 2)
-    iterations = CONSTANT_ITERATIONS if solver.denoiser_calls else solver.iterations
-    return {"solver": solver_name, "policy": tuner.constant(iterations)}
+    one_call = Schedule(1, mu=1, eta=np.mean([example.problem.noise_std.item() for example in examples]))
+    refined = [
+        refine(solver, batches.join(examples), start) for start in (tuner.constant(CONSTANT_ITERATIONS), one_call)
+    ]
+    return {"policy": max(refined, key=lambda pair: pair[0])[1]}
+
+
+def refine(solver: Solver, examples: Examples, start: Schedule) -> tuple[float, Schedule]:
+    """The best PSNR and constant near one, by Nelder and Mead's method. The tuner's steps can miss the peak."""
+
+    def schedule(logs: np.ndarray) -> Schedule:
+        return Schedule(start.max_iterations, mu=np.exp(logs[0]), eta=np.exp(logs[1]))
+
+    def loss(logs: np.ndarray) -> float:
+        return -examples.psnr(solve(solver, examples.problem, schedule(logs)).image).mean().item()
+
+    first = np.log([start.values["mu"][0], start.values["eta"][0]])
+    simplex = first + np.array([[0, 0], [0.5, 0], [0, 0.2]])
+    found = minimize(loss, first, method="Nelder-Mead", options={"initial_simplex": simplex, "maxfev": 20})
+    return -found.fun, schedule(found.x)
 
 
 def compare(level: int, images: Sequence, measurements: Sequence, model, methods: dict[str, dict]) -> None:
@@ -66,8 +90,8 @@ def phase_retrieval(file: np.lib.npyio.NpzFile, folder: Path) -> None:
         methods = {
             "policy": told,
             "policy, noise level not given": {},
-            "tuned constant": told | tuned_constant("admm", *tuning),
-            "tuned TV": told | tuned_constant("tv_admm", *tuning),
+            "policy, domain unit": told | {"domain": "unit"},
+            "tuned constant": told | tuned_constant(*tuning),
             "projections": {"solver": "zero_filled"},
         }
         normal = torch.randn(clean.shape, generator=torch.Generator().manual_seed(alpha))
@@ -76,15 +100,14 @@ def phase_retrieval(file: np.lib.npyio.NpzFile, folder: Path) -> None:
 
 def single_photon(file: np.lib.npyio.NpzFile, folder: Path) -> None:
     images = [torch.from_numpy(image)[None] / 255 for image in file.values()]
-    for_all = tuned_constant("admm", "single_photon", folder, 160, {})
+    for_all = tuned_constant("single_photon", folder, 128, {})
     table("Cells", *HEADINGS)
     for cells in CELLS:
-        tuning = ("single_photon", folder, 160, {"cells": cells})
+        tuning = ("single_photon", folder, 128, {"cells": cells})
         methods = {
             "policy": {},
             "constant tuned for all three": for_all,
-            "constant tuned for these cells": tuned_constant("admm", *tuning),
-            "tuned TV": tuned_constant("tv_admm", *tuning),
+            "constant tuned for these cells": tuned_constant(*tuning),
             "each pixel alone": {"solver": "zero_filled"},
         }
         rng = np.random.default_rng(cells)

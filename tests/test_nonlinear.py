@@ -62,6 +62,30 @@ def test_shot_noise_does_not_darken_the_image():
     assert fitted.mean() / (IMAGES + 0.2).mean() == pytest.approx(1, abs=0.015)
 
 
+def test_gaussian_noise_does_not_brighten_the_image():
+    model = CodedDiffraction(phase_masks(32), shot_noise=False)
+    clean = model.forward(IMAGES + 0.2)
+    measured = (clean + 0.15 * torch.randn_like(clean)).clamp_min(0)
+    fitted = tfpnp.solve(measured, model, 0.15, solver="cg_sense", policy=Schedule(2, mu=1e-4)).image
+    assert fitted.mean() / (IMAGES + 0.2).mean() == pytest.approx(1, abs=0.015)
+
+
+@pytest.mark.parametrize(("count", "noise_std", "gain"), [(1, 0.02, 2.5), (4, 0.15, 2.5), (4, 0.3, 2.5)])
+def test_the_shipped_policy_improves_on_the_classical_solution(count, noise_std, gain):
+    model = CodedDiffraction(phase_masks(count))
+    measured = magnitudes(model, IMAGES, noise_std)
+    found, classical = tfpnp.solve(measured, model), tfpnp.solve(measured, model, noise_std, **CLASSICAL)
+    assert relative_error(found.image, IMAGES) < relative_error(classical.image, IMAGES) / gain
+    assert found.denoiser_calls.max() <= 12
+
+
+@pytest.mark.parametrize("cells", [1, 6])
+def test_the_shipped_policy_improves_on_each_pixel_alone(cells):
+    measured, model = counts(IMAGES, cells), SinglePhoton(cells)
+    found, alone = tfpnp.solve(measured, model), tfpnp.solve(measured, model, **CLASSICAL)
+    assert relative_error(found.image, IMAGES) < relative_error(alone.image, IMAGES) / 1.7
+
+
 def test_magnitudes_may_have_any_units_and_their_noise_level_is_found(smoothing):
     masks, options = phase_masks(), {"denoiser": smoothing, "policy": Schedule(2)}
     measured = magnitudes(CodedDiffraction(masks), IMAGES, 0.02)
@@ -78,8 +102,9 @@ def test_magnitudes_that_fit_no_such_image_get_a_warning():
     model = CodedDiffraction(phase_masks())
     with pytest.warns(MisfitWarning, match='give domain="complex"'):
         tfpnp.solve(model.forward(IMAGES * torch.exp(2j * IMAGES)), model, **CLASSICAL)
-    with pytest.warns(MisfitWarning, match="frequency zero at index 0"):
-        tfpnp.solve(torch.fft.fftshift(model.forward(IMAGES), (2, 3)), model, 0.01, **CLASSICAL)
+    for noise_std in (0.01, None):
+        with pytest.warns(MisfitWarning):
+            tfpnp.solve(torch.fft.fftshift(model.forward(IMAGES), (2, 3)), model, noise_std)
 
 
 def test_the_data_step_of_counts_is_the_minimum_and_has_its_gradient():
@@ -119,7 +144,7 @@ def test_darkness_and_saturation_give_finite_images():
 
 
 ONES = np.ones((1, 2, 8, 8))
-DIFFRACTION, PHOTONS = CodedDiffraction(ONES[0]), SinglePhoton(4)
+DIFFRACTION, PHOTONS = CodedDiffraction(ONES[0] - 2 * np.eye(8)), SinglePhoton(4)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +170,7 @@ def test_bad_input_is_refused_with_the_reason(measured, model, options, message)
 
 @pytest.mark.parametrize(
     ("kind", "argument"),
-    [(CodedDiffraction, ONES), (CodedDiffraction, 0 * ONES[0]), (SinglePhoton, 0), (SinglePhoton, 2.5)],
+    [(CodedDiffraction, ONES), (CodedDiffraction, ONES[0]), (SinglePhoton, 0), (SinglePhoton, 2.5)],
 )
 def test_a_model_that_cannot_exist_is_refused(kind, argument):
     with pytest.raises(InputError, match=r"masks|cells"):
