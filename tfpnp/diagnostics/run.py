@@ -51,12 +51,12 @@ def diagnose_run(solver: Solver, problem: Problem, truth: Tensor, controller: Co
     images: list[Tensor] = []
     calls: dict[int, tuple[Tensor, Noise]] = {}
 
-    def record(problem: Problem, image: Tensor, noise: Tensor | Noise) -> Tensor:
+    def record(problem: Problem, image: Tensor, noise: Tensor | Noise, **options: Tensor) -> Tensor:
         calls[len(images)] = basis.analyse(image - truth), noise if isinstance(noise, Noise) else Noise(noise)
-        return solver.denoise(problem, image, noise)
+        return solver.denoise(problem, image, noise, **options)
 
     watched = copy.copy(solver)
-    watched.denoise = record  # type: ignore[method-assign]
+    watched.denoise = record  # type: ignore[method-assign, assignment]
     solve(watched, problem, controller or Schedule(solver.iterations), watch=lambda image: images.append(image.clone()))
 
     def rows(values: list[Tensor]) -> np.ndarray:

@@ -95,7 +95,7 @@ class Admm(PlainAdmm):
         noise_std = parameters.eta * parameters.colour
         if not self.flips:
             return self.denoise(problem, image, noise_std)
-        return _flip(self.denoise(problem, _flip(image, state.count), noise_std), state.count)
+        return self.denoise(problem, image, noise_std, flip=state.count)
 
 
 class TiedAdmm(PlainAdmm):
@@ -106,9 +106,3 @@ class TiedAdmm(PlainAdmm):
 
     def penalty(self, problem: Problem, parameters: Parameters) -> Tensor:
         return (problem.working_noise / parameters.eta) ** 2
-
-
-def _flip(image: Tensor, count: Tensor) -> Tensor:
-    """In turn nothing, both axes, the rows and the columns. Without rotations, each subband keeps its noise."""
-    image = torch.where((count + 1) % 4 >= 2, image.flip(2), image)
-    return torch.where(count % 2 == 1, image.flip(3), image)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Generic, Self, TypeVar
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -134,9 +135,15 @@ class Solver(ABC, Generic[State]):
         """(batch,): the samples that have met a stopping rule of the algorithm's own, if it has one."""
         return None
 
-    def denoise(self, problem: Problem, image: Tensor, noise: Tensor | Noise) -> Tensor:
-        """The denoiser's output within the problem's constraints. A tensor is the noise's standard deviation."""
-        return denoise_within(problem, self.denoiser, image, noise if isinstance(noise, Noise) else Noise(noise))
+    def denoise(self, problem: Problem, image: Tensor, noise: Tensor | Noise, flip: Tensor | None = None) -> Tensor:
+        """The denoiser's output within the problem's constraints.
+
+        Args:
+            noise: A tensor is its standard deviation.
+            flip: Each sample's count of iterations, to show the denoiser the image another way up at each.
+        """
+        noise = noise if isinstance(noise, Noise) else Noise(noise)
+        return flipped(denoise_within(problem, self.denoiser, flipped(image, flip), noise), flip)
 
     def complete(self, problem: Problem, chosen: Mapping[str, Tensor]) -> Parameters:
         """Parameters from the (batch, size) values that a controller chose, and defaults for the rest."""
@@ -165,3 +172,11 @@ def _floor(image: Tensor, noise_std: Tensor) -> Tensor:
     lowest_mean = F.avg_pool2d(image, 4, ceil_mode=True).amin((2, 3), keepdim=True)
     unexplained = -(lowest + 4.5 * noise_std).minimum(lowest_mean + noise_std) / (noise_std + 1e-12)
     return lowest.clamp_min(0) + lowest.clamp_max(0) * unexplained.clamp(0, 1)
+
+
+def flipped(image: Tensor, count: Tensor | None) -> Tensor:
+    """In turn nothing, both axes, the rows and the columns. Without rotations, each subband keeps its noise."""
+    if count is None:
+        return image
+    image = torch.where((count + 1) % 4 >= 2, image.flip(2), image)
+    return torch.where(count % 2 == 1, image.flip(3), image)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tfpnp.denoisers import Denoiser, Noise
 from tfpnp.physics.problem import Problem
-from tfpnp.solvers.base import denoise_within
+from tfpnp.solvers.base import denoise_within, flipped
 from tfpnp.transforms.probes import random_signs
 from tfpnp.transforms.subbands import Subbands
 
@@ -46,16 +46,18 @@ def denoiser_divergences(
     support: Tensor,
     count: Tensor,
     probing: Probing = Probing.joint,
+    flip: Tensor | None = None,
 ) -> Tensor:
     """By finite differences about `denoised`, the constrained output for the image `noisy`, in the noise's wavelet.
 
-    They are constants to any gradient.
+    They are constants to any gradient. `flip` is as in `Solver.denoise`.
     """
     basis = Subbands.of(noise.wavelet, noisy)
     step = basis.spread(denoiser.probe_step * noise.std + 1e-12)
 
     def response(probe: Tensor) -> Tensor:
-        moved = denoise_within(problem, denoiser, noisy + basis.synthesise(step * probe), noise)
+        perturbed = flipped(noisy + basis.synthesise(step * probe), flip)
+        moved = flipped(denoise_within(problem, denoiser, perturbed, noise), flip)
         return basis.analyse(moved - denoised) / step
 
     probe = random_signs(support.shape[1:], count, real=problem.real)
