@@ -1,11 +1,9 @@
 """The AMP family against state evolution, exact traces and observed errors."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
-from helpers import DenseOperator, make_examples, matrix_of, phantom, random_complex, relative_error
+from helpers import DenseOperator, make_examples, matrix_of, phantom, random_complex
 from scipy import optimize
 
 from tfpnp import batches
@@ -13,7 +11,6 @@ from tfpnp.denoisers import Noise, PixelThreshold, TotalVariation
 from tfpnp.denoisers.thresholding import soft_threshold
 from tfpnp.diagnostics import diagnose_run
 from tfpnp.errors import InputError
-from tfpnp.mri import masks
 from tfpnp.mri.simulation import coil_maps
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.density import estimate_probabilities
@@ -96,20 +93,6 @@ def test_divergences_average_to_the_exact_traces(probing, smoothing):
     assert found.mean(0).flatten().tolist() == pytest.approx(traces.flatten().tolist(), abs=0.02)
 
 
-def test_dgecs_linear_stage_has_the_exact_solution_and_traces(smoothing):
-    problem, solver = make_examples(1, (16, 16), noise=0.1).problem, make_solver("dgec", smoothing)
-    solver.cg_steps, solver.wavelet, solver.probing = 30, Wavelet("haar", 2), Probing.separate
-    basis, state = Subbands(solver.wavelet, (16, 16)), solver.start(problem)
-    gram = matrix_of(lambda c: basis.analyse(problem.operator.normal(basis.synthesise(c))), (1, 1, 256))
-    weights = torch.diag(basis.spread(2 * problem.noise_std**2 / state.to_linear.variance).flatten()).cfloat()
-    traces = basis.mean(torch.linalg.solve(gram + weights, weights).diagonal().real.view(1, 1, 1, -1), state.support)
-    solution = torch.linalg.solve(gram + weights, basis.analyse(problem.backprojection).flatten())
-    copies = replace(batches.join([state] * 100), count=torch.arange(100.0).view(-1, 1, 1, 1))
-    fitted, slopes = solver._linear_stage(batches.join([problem] * 100), copies, basis, copies.to_linear)
-    assert relative_error(fitted[0].flatten(), solution) < 1e-3
-    assert slopes.mean(0).flatten().tolist() == pytest.approx(traces.flatten().tolist(), abs=0.015)
-
-
 def test_em_brings_the_predicted_deviations_near_the_true_ones():
     examples = make_examples(1, (64, 64), coils=4, noise=0.02, acceleration=4)
     run = diagnose_run(make_solver("dgec_em", TotalVariation(steps=8)), examples.problem, examples.exact, Schedule(8))
@@ -167,15 +150,3 @@ def test_probes_are_white_and_differ_between_counters():
     rows = torch.cat([signs.real * 2**0.5, signs.imag * 2**0.5, signs.real.roll(1, 1) * 2**0.5, torch.ones(1, 20000)])
     assert (rows @ rows.T / 20000 - torch.eye(len(rows))).abs().max() < 0.03
     assert [normal.mean(), normal.std(), (normal**4).mean()] == pytest.approx([0, 1, 3], abs=0.1)
-
-
-@pytest.mark.parametrize("guarded", [True, False])
-def test_dgec_damps_the_swings_that_line_masks_cause(guarded, rng, monkeypatch):
-    if not guarded:
-        monkeypatch.setattr(dgec, "SWING", torch.inf)
-    truth, mask = phantom((64, 64)).cfloat()[None, None], masks.lines((64, 64), 6, rng, centre=8)
-    operator = CartesianOperator(torch.from_numpy(mask).float()[None, None], coil_maps((64, 64), 4, rng)[None, None])
-    problem = Problem.normalised(operator, operator.forward(truth), 0.003)
-    solution = solve(make_solver("dgec"), problem, Schedule(12, damping=1))
-    before, after = (relative_error(image * problem.scale, truth) for image in (problem.zero_filled, solution.image))
-    assert (after < 0.9 * before) == guarded

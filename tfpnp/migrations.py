@@ -34,5 +34,18 @@ def _from_version_1(kind: str, description: dict[str, Any], tensors: dict[str, T
             fit["options"]["flips"] = flips
 
 
+def _from_version_2(kind: str, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Version 3 records D-GEC's options. Before, its scheme could only be the guarded one, and it never flipped.
+
+    What its policies observe tells them from others, whatever a user's subclass is called.
+    """
+    if kind == "policy" and description["fit"]["observed"].endswith("noise claimed slope caution"):
+        guesses = any(parameter["name"] == "divergence" for parameter in description["parameters"])
+        description["fit"]["options"] |= {"scheme": "guarded", "probes": not guesses, "flips": False}
+
+
 # Each changes a file's description and tensors in place, from the version that is its key.
-MIGRATIONS: dict[int, Callable[[str, dict[str, Any], dict[str, Tensor]], None]] = {1: _from_version_1}
+MIGRATIONS: dict[int, Callable[[str, dict[str, Any], dict[str, Tensor]], None]] = {
+    1: _from_version_1,
+    2: _from_version_2,
+}

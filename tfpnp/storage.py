@@ -16,7 +16,7 @@ from torch import Tensor
 from tfpnp.errors import reading, require
 from tfpnp.migrations import MIGRATIONS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @contextmanager

@@ -20,6 +20,8 @@ FALLBACKS = {
     "phase_retrieval": None,
     "single_photon": None,
 }
+# Solvers that are another under a second name, and share its policies.
+ALIASES = {"dgec_predicted": "dgec"}
 
 _load = cache(Policy.load)
 
@@ -52,7 +54,7 @@ def shipped_policy(
         domains = ["real", "complex"]
     else:
         domains = ["complex", "real"] if identity else ["complex"]
-    for path in _candidates(modality, domains, name):
+    for path in _candidates(modality, domains, ALIASES.get(name, name)):
         policy = _load(path)
         same_options = isinstance(solver, str) or solver.options == policy.fit.options
         if same_options and identity in (None, policy.fit.denoiser):
