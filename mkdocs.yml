@@ -21,6 +21,7 @@ nav:
       - Calibration: calibration.md
       - Radial and spiral MRI: noncartesian.md
       - Solvers: solvers.md
+      - D-GEC: dgec.md
       - Denoisers: denoisers.md
   - Train and evaluate:
       - Training: training.md
