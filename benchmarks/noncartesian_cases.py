@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from protocol import Protocol, best_weight
+from protocol import Protocol
 from scipy import ndimage
 
 from tfpnp.hardware import cache_folder
@@ -33,6 +33,7 @@ SPOKES = {
 }
 GOLDEN_ANGLE = np.pi * (np.sqrt(5) - 1) / 2
 FIRST_WEIGHT = 0.002
+FLAT = 0.03  # dB.
 CLOSE = 0.3  # dB.
 FEW_SHOTS = 25
 CALIBRATION_RADIUS = 24  # Cycles per field of view.
@@ -246,6 +247,17 @@ class Tuned:
     settings: str
 
 
+def best_weight(score, weight: float) -> float:
+    """Walk a doubling grid for as long as a step gains more than FLAT."""
+    for factor in (2, 0.5):
+        start = weight
+        while score(factor * weight) > score(weight) + FLAT:
+            weight *= factor
+        if weight != start:
+            return max(weight, factor * weight, key=score)
+    return max(weight, 2 * weight, weight / 2, key=score)
+
+
 def tuned_bart(case: WithReference | WithHeldOut) -> Tuned:
     """Its weight is tuned on the score itself, with density weights, and its scale is fitted too.
 
@@ -265,11 +277,12 @@ def tuned_bart(case: WithReference | WithHeldOut) -> Tuned:
     def or_else(best: tuple[str, float, float], other: tuple[str, float, float]) -> tuple[str, float, float]:
         return max(best, tuned(*other), key=lambda one: score(*one)) if score(*other) > score(*best) - CLOSE else best
 
+    first = FIRST_WEIGHT * (4 if len(case.shots.kspace) > 8 or len(case.shots.trajectory) <= FEW_SHOTS else 1)
     if len(case.shots.kspace) > 1 and len(case.shots.trajectory) <= FEW_SHOTS:
-        best = tuned("nlinv", 1, 2 * FIRST_WEIGHT)
+        best = tuned("nlinv", 1, first)
         best = or_else(best, ("ecalib", 1, best[2]))
     else:
-        best = tuned("ecalib", 1, FIRST_WEIGHT)
+        best = tuned("ecalib", 1, first)
     method, power, weight = best = or_else(best, (best[0], 0, best[2] / 4))
     image, seconds = bart.pics(*best)
     return Tuned(image, score(*best), seconds, f"{method}, {'weighted' if power else 'unweighted'}, {weight:g}")

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -17,8 +18,6 @@ from tfpnp.transforms.algebra import power, root_sum_of_squares
 
 WINDOW = 9
 SIGNIFICANT = 3.0  # Deviations by which the energy in a window must pass that of noise to count as signal.
-HARMLESS_RATIO = 20.0  # Of the energy that the solver filled in to that of the measured noise.
-AIR = 2.0  # Times the noise level.
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,9 @@ class Finishing(Readout):
 
     unmixing: Tensor
     framing: Framing
+
+    harmless_ratio: ClassVar[float] = 20.0  # Of the energy that the solver filled in to that of the measured noise.
+    air: ClassVar[float] = 2.0  # Times the noise level.
 
     def image(self, problem: Problem, image: Tensor) -> Tensor:
         """Complex (batch, height, width) in the problem's units.
@@ -39,7 +41,7 @@ class Finishing(Readout):
         coil_images = operator.expand(image)
         if not problem.real:
             untouched = (image == problem.zero_filled).flatten(1).all(1).view(-1, 1, 1, 1)
-            coil_images = _with_samples_put_back(problem, operator, coil_images)
+            coil_images = _with_samples_put_back(self, problem, operator, coil_images)
             if is_accelerator(image.device) or untouched.any():  # Asking would be a wait.
                 coil_images = torch.where(untouched, operator.grid(problem.measurements / operator.gain), coil_images)
         combined = self.framing.apply(operator.combine(coil_images)[:, 0].detach())
@@ -52,7 +54,16 @@ class Finishing(Readout):
         return root_sum_of_squares(mix(self.unmixing, self.framing.apply(coil_images)))
 
 
-def _with_samples_put_back(problem: Problem, operator: CoilOperator, coil_images: Tensor) -> Tensor:
+class ShotFinishing(Finishing):
+    """For a scan with a trajectory, which gets its faint texture back unless noise outweighs what was filled in."""
+
+    harmless_ratio = 0.7
+    air = 1.0
+
+
+def _with_samples_put_back(
+    finishing: Finishing, problem: Problem, operator: CoilOperator, coil_images: Tensor
+) -> Tensor:
     """The last data step: add what the image leaves unexplained in the measurements.
 
     Some of that is signal that the maps cannot express or the denoiser took away. It is found by the Wiener weight of
@@ -72,7 +83,8 @@ def _with_samples_put_back(problem: Problem, operator: CoilOperator, coil_images
         guessed = power(coil_images - operator.grid(predicted / operator.gain)).sum((1, 2, 3), keepdim=True)
         ratio = guessed / (2 * variance * weights.square().sum((2, 3), keepdim=True) + 1e-20)
         brightness = power(coil_images).sum(1, keepdim=True)
-        share = brightness / (brightness + AIR**2 * variance + 1e-20) / (1 + (HARMLESS_RATIO / ratio) ** 2)
+        in_tissue = brightness / (brightness + finishing.air**2 * variance + 1e-20)
+        share = in_tissue / (1 + (finishing.harmless_ratio / ratio) ** 2)
     residual = residual / operator.gain
     return coil_images + operator.grid(signal * residual) + share * operator.grid((1 - signal) * residual)
 

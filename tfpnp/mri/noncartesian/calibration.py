@@ -9,7 +9,7 @@ from torch import Tensor
 from tfpnp.hardware import upload
 from tfpnp.mri.calibration.coils import compression, mix, whitening
 from tfpnp.mri.calibration.espirit import Eigenmaps, espirit
-from tfpnp.mri.calibration.finishing import Finishing
+from tfpnp.mri.calibration.finishing import ShotFinishing
 from tfpnp.mri.calibration.pipeline import DEAD, Calibrated, unit_norm, with_the_images_phase
 from tfpnp.mri.framing import Framing
 from tfpnp.mri.noncartesian.delays import delayed, estimate_delays, evened
@@ -101,7 +101,7 @@ class Calibration:
         problem = Problem.normalised(
             replace(operator, real=real), measurements, operator.weigh_noise(noise_std), real=real
         )
-        return Calibrated(problem, Finishing(triangular, Framing.middle(self.grid, shots.shape)), unmixing)
+        return Calibrated(problem, ShotFinishing(triangular, Framing.middle(self.grid, shots.shape)), unmixing)
 
     def unexplained(self, shots: Shots) -> float:
         """The share of a frame's central samples that fits no coarse image under these maps."""
