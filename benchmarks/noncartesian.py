@@ -2,7 +2,7 @@
 
     python benchmarks/noncartesian.py DATA [--cases TEXT...] [--policy POLICY] [--pictures FOLDER]
 
-docs/noncartesian.md describes the protocol. BART's images are kept in the cache folder; making them takes 15 minutes.
+docs/noncartesian.md describes the protocol. BART's images are kept in the cache folder; making them takes 20 minutes.
 """
 
 import argparse
@@ -34,14 +34,15 @@ def main() -> None:
     parser.add_argument("--pictures", type=Path, help="a folder for each case's images: BART's, ours, the reference")
     arguments = parser.parse_args()
     warnings.simplefilter("always", RuntimeWarning)
-    gains, speeds, warm = {}, {}, False
+    gains, speeds = {}, {}
+    line = np.arange(-8, 8, 0.5)[:, None]
+    cross = np.stack([line * [1, 0], line * [0, 1]])
+    tfpnp.reconstruct(np.sinc(cross / 2).prod(-1) + 0j, trajectory=cross, policy=arguments.policy)  # Loads the weights.
     table("Case", "BART", "Its settings", "TFPnP", "Gain", "Predicted PSNR", "Iterations", "Speed-up")
     for name, case in chain(cases_with_reference(arguments.data), cases_with_held_out(arguments.data)):
         if not any(text in name for text in arguments.cases):
             continue
         shots, theirs = case.shots, tuned_bart(case)
-        if not warm:  # The weights are loaded once for all scans.
-            warm = tfpnp.reconstruct(shots.kspace[:1], trajectory=shots.trajectory, **smallest(arguments.policy))
         began = time.process_time()
         result = tfpnp.reconstruct(
             shots.kspace, trajectory=shots.trajectory, shape=shots.shape, policy=arguments.policy
@@ -61,10 +62,6 @@ def main() -> None:
         if values:
             worst = min(values, key=values.get)
             print(f"{what}: {np.mean(list(values.values())):.2f} on average, {values[worst]:.2f} for {worst}.")
-
-
-def smallest(policy: str | None) -> dict:
-    return {"shape": (32, 32), "trajectory_units": "cycles_per_fov", "policy": policy}
 
 
 if __name__ == "__main__":
