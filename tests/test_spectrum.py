@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import pytest
 import torch
-from helpers import matrix_of, phantom
+from helpers import matrix_of, phantom, relative_error
 
+import tfpnp
 from tfpnp.physics import Blur, Holes, Operator, ParallelBeam, Problem
 from tfpnp.physics.blur import gaussian_kernel
 from tfpnp.solvers import make_solver
@@ -60,3 +61,12 @@ def test_a_stored_policy_acts_alike_however_far_the_eigenvalues_lie_under_the_no
     strong, weak = (solve(solver, problem, policy).parameters for problem in problems)
     assert torch.allclose(strong["eta"], weak["eta"], rtol=0.05)
     assert torch.allclose(strong["mu"], (weak["mu"] - LEAST_MU) / 0.02**2, rtol=0.05)
+
+
+@pytest.mark.parametrize("phase", [1, 1j**0.5])
+def test_the_default_policy_solves_a_matrix_whose_norm_dwarfs_its_other_singular_values(phase):
+    image = phase * phantom((32, 32))[None, None]
+    matrix = (torch.rand(500, 1024) < 0.5).to(image.dtype)
+    pair = (lambda x: x.flatten(1) @ matrix.T, lambda y: (y @ matrix).view(-1, 1, 32, 32))
+    result = tfpnp.solve(pair[0](image), pair, 0.0)
+    assert relative_error(result.image, image) < 0.15
