@@ -17,7 +17,7 @@ from tfpnp.evaluation.comparison import evaluate
 from tfpnp.evaluation.descent import Descended
 from tfpnp.evaluation.fitting import fit_schedule
 from tfpnp.evaluation.scoring import Method, always, score_cases
-from tfpnp.evaluation.search import climb, summit
+from tfpnp.evaluation.search import climb, find_peak, summit
 from tfpnp.evaluation.settings import Evaluation
 from tfpnp.evaluation.tuner import Tuner
 from tfpnp.solvers import Parameter
@@ -95,6 +95,14 @@ def test_the_search_follows_a_ridge_and_ends_between_its_points():
 
     assert climb((6, 8), score) == (13, 2)
     assert summit((13, 2), tried) == (12.75, 2.25)
+
+
+def test_a_sharp_and_lopsided_peak_is_found_between_the_lattices_points():
+    def height(point):
+        across = point[0] - 4.75
+        return min(2 * across, -12 * across) - 0.05 * (point[1] - 9) ** 2
+
+    assert max(map(height, find_peak((7, 8), lambda points: list(map(height, points))))) > -0.05
 
 
 def test_the_tuned_stop_is_the_earliest_near_the_best(built):

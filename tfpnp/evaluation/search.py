@@ -17,6 +17,8 @@ Point = tuple[float, ...]
 INTERVALS = 16  # Across each parameter's range: factors of 1.9 in ADMM's μ and 1.4 in its η.
 TYPICAL_NOISE = 0.015
 WORTH_MOVING = 1e-3  # dB
+SHARP = 0.5  # dB that are lost by one step to either side of a peak.
+FINEST_STEP = 0.25  # Intervals.
 
 
 class Lattice:
@@ -44,7 +46,35 @@ class Lattice:
         return {name: float(value[0, 0, 0]) for name, value in self.choices([point], torch.device("cpu")).items()}
 
 
-def climb(start: Point, score: Callable[[list[Point]], Sequence[float]]) -> Point:
+def find_peak(start: Point, score: Callable[[list[Point]], Sequence[float]]) -> list[Point]:
+    """The likely top between the points that were scored, and the two best of those.
+
+    The steps of the climb are halved while its peak is sharp, since a quadratic does not describe a narrow ridge.
+    """
+    scores: dict[Point, float] = {}
+
+    def remembered(points: list[Point]) -> list[float]:
+        if new := [point for point in points if point not in scores]:
+            scores.update(zip(new, score(new), strict=True))
+        return [scores[point] for point in points]
+
+    step = 1.0
+    best = climb(start, remembered)
+    while step > FINEST_STEP and _is_sharp(best, scores, step):
+        step /= 2
+        best = climb(best, remembered, step)
+    return [summit(best, scores, step), *sorted(scores, key=scores.__getitem__)[-2:]]
+
+
+def _is_sharp(best: Point, scores: Mapping[Point, float], step: float) -> bool:
+    for axis in range(len(best)):
+        sides = [point for point in _neighbours(best, 1, step) if point[axis] != best[axis]]
+        if all(scores[point] < scores[best] - SHARP for point in sides):
+            return True
+    return False
+
+
+def climb(start: Point, score: Callable[[list[Point]], Sequence[float]], step: float = 1) -> Point:
     """Move to the best neighbour until none is better. Diagonal ones are scored only where no axis leads up.
 
     Only the ends of the parameters' declared ranges stop it short.
@@ -53,7 +83,7 @@ def climb(start: Point, score: Callable[[list[Point]], Sequence[float]]) -> Poin
     best = start
     while True:
         for axes_moved in (1, len(start)):
-            if new := [point for point in _neighbours(best, axes_moved) if point not in scores]:
+            if new := [point for point in _neighbours(best, axes_moved, step) if point not in scores]:
                 scores.update(zip(new, score(new), strict=True))
             leader = max(scores, key=scores.__getitem__)
             if scores[leader] > scores[best] + WORTH_MOVING:
@@ -63,11 +93,11 @@ def climb(start: Point, score: Callable[[list[Point]], Sequence[float]]) -> Poin
             return best
 
 
-def summit(best: Point, scores: Mapping[Point, float]) -> Point:
-    """The top of the quadratic that fits the scores about the best point, within one interval of it."""
-    near = _neighbours(best, len(best))
+def summit(best: Point, scores: Mapping[Point, float], step: float = 1) -> Point:
+    """The top of the quadratic that fits the scores about the best point, within one step of it."""
+    near = _neighbours(best, len(best), step)
     moves = np.subtract(near, best)
-    trials = np.array(list(product(np.linspace(-1, 1, 9), repeat=len(best))))
+    trials = np.array(list(product(np.linspace(-step, step, 9), repeat=len(best))))
     trials = trials.clip(moves.min(0), moves.max(0))
     coefficients = np.linalg.lstsq(_quadratic_terms(moves), [scores[point] for point in near], rcond=None)[0]
     return tuple((best + trials[np.argmax(_quadratic_terms(trials) @ coefficients)]).tolist())
@@ -78,9 +108,9 @@ def _quadratic_terms(moves: np.ndarray) -> np.ndarray:
     return np.stack([a * b for a, b in combinations_with_replacement(factors, 2)], 1)
 
 
-def _neighbours(centre: Point, axes_moved: int) -> list[Point]:
+def _neighbours(centre: Point, axes_moved: int, step: float) -> list[Point]:
     """With the centre itself."""
-    moves = (move for move in product((0, -1, 1), repeat=len(centre)) if np.count_nonzero(move) <= axes_moved)
+    moves = (move for move in product((0, -step, step), repeat=len(centre)) if np.count_nonzero(move) <= axes_moved)
     points = (tuple(a + b for a, b in zip(centre, move, strict=True)) for move in moves)
     return [point for point in points if all(0 <= i <= INTERVALS for i in point)]
 

@@ -11,7 +11,7 @@ from tfpnp import ranks
 from tfpnp.data.examples import Examples, in_batches
 from tfpnp.evaluation.cache import cache_file, remembered
 from tfpnp.evaluation.schedules import ShiftedDefaults
-from tfpnp.evaluation.search import Lattice, Point, climb, summit
+from tfpnp.evaluation.search import Lattice, Point, find_peak
 from tfpnp.solvers import Solver
 from tfpnp.tuning.controllers import Controller, Schedule
 from tfpnp.tuning.loop import solve
@@ -83,7 +83,6 @@ class Tuner:
     def _search(self, iterations: int, relative: bool) -> tuple[Point, np.ndarray]:
         """The best point, and its mean PSNR after 1, 2, … iterations."""
         curves: dict[tuple[Point, int], list[float]] = {}
-        screening: dict[Point, float] = {}
 
         def curves_at(points: Sequence[Point], count: int) -> dict[Point, np.ndarray]:
             """Each is (examples, iterations)."""
@@ -93,19 +92,15 @@ class Tuner:
             return {point: np.array([curves[point, i] for i in range(count)]) for point in points}
 
         def screen(points: list[Point]) -> list[float]:
-            screening.update(
-                {point: float(_at_best(c).mean()) for point, c in curves_at(points, self.screened).items()}
-            )
-            return [screening[point] for point in points]
+            return [float(_at_best(found).mean()) for found in curves_at(points, self.screened).values()]
 
         start = self.lattice.start
         label = f"Tuning the {'defaults' if relative else 'constants'} of {self.solver.name}"
         shown = self.together and ranks.is_first()
         with tqdm(desc=label, unit=" runs", disable=not shown, delay=1, mininterval=1) as bar:
-            best = climb(start, screen)
-            finalists = [summit(best, screening), *sorted(screening, key=screening.__getitem__)[-2:]]
+            finalists = find_peak(start, screen)
             if relative:
-                halfway = tuple((a + b) / 2 for a, b in zip(start, best, strict=True))
+                halfway = tuple((a + b) / 2 for a, b in zip(start, finalists[-1], strict=True))
                 finalists = [start, halfway, *finalists]
             finals = curves_at(list(dict.fromkeys(finalists)), len(self.examples))
 
