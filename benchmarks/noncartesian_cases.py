@@ -117,7 +117,7 @@ def cases_with_reference(data: Path) -> Iterator[tuple[str, WithReference]]:
         ("spiral_phantom_8coil", phantom, (288, 360), lambda fold: slice(None, None, fold)),
     ):
         reference = cropped(least_squares(full.on(grid)), full.shape)
-        for fold in (3, 6, 10):
+        for fold in (3, 6, 10) if full is abdomen else (3, 10):
             yield f"{name} ×{fold}", WithReference(full.take(chosen(fold)), reference, grid)
     for name, spokes in SPOKES.items():
         (path,) = (path for path in data.glob(f"*/{name}.*") if path.suffix != ".hdr")
@@ -159,9 +159,9 @@ def least_squares(shots: Shots) -> np.ndarray:
 
 
 def _saved(shots: Shots, name: str) -> Path:
-    key = hashlib.sha256(
-        shots.trajectory[:, -1].round().astype(int).tobytes() + repr(shots.kspace.shape).encode()
-    ).hexdigest()[:16]
+    """Rounding errors and small changes of the delays leave the name as it is."""
+    ends = shots.trajectory[:, -1].round().astype(int).tobytes()
+    key = hashlib.sha256(ends + f"{shots.kspace.shape} {np.abs(shots.kspace).max():.3g}".encode()).hexdigest()[:16]
     folder = cache_folder() / "bart" / key
     folder.mkdir(parents=True, exist_ok=True)
     return folder / name
