@@ -60,7 +60,9 @@ class BlindPds(Pds):
 
 
 def trained_blind(training: str, validation: str, folder: Path) -> Blind:
-    settings = DenoiserTraining(steps=STEPS, validate_every=STEPS, denoiser="unet", learning_rate=3e-4, validation_cases=8)
+    settings = DenoiserTraining(
+        steps=STEPS, validate_every=STEPS, denoiser="unet", learning_rate=3e-4, validation_cases=8
+    )
     data = replace(settings.data, path=training, val_path=validation, real_share=0.0)
     settings = replace(settings, data=data, weight_decay=0.0)
     folder.mkdir(parents=True, exist_ok=True)
@@ -77,7 +79,7 @@ def denoising_psnr(denoiser: Denoiser, cases: Cases) -> float:
 
 
 def main() -> None:
-    parser = parser_for(__doc__, cases=4, size=96)
+    parser = parser_for(__doc__, cases=12, size=96)
     parser.add_argument("training", help="a folder of images to train on")
     parser.add_argument("run", type=Path)
     arguments = parser.parse_args()
