@@ -90,7 +90,7 @@ def solve(
         policy: A file, a run folder, `module:name` or any controller; by default the solver's shipped policy, or its
             defaults.
         device: Where the solver runs; by default that of a CUDA tensor, else CUDA where there is one.
-        adapt: First fine-tune a copy of the denoiser on these measurements, which takes up to about 25 more solves.
+        adapt: First fine-tune a copy of the denoiser on these measurements, which takes up to about 35 more solves.
         uncertainty: Add `error_map`, which takes four more solves.
 
     Warns:

@@ -115,7 +115,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--maps", type=Path, help="a file with coil maps (default: ESPIRiT)")
     add("--noise-std", type=float, help="of each of the real and imaginary parts (default: noise scans, or estimated)")
     add("--real", action="store_true", help="the image is real and not negative")
-    add("--adapt", action="store_true", help="first fine-tune the denoiser on each scan (about 25 more solves)")
+    add("--adapt", action="store_true", help="first fine-tune the denoiser on each scan (about 35 more solves)")
     add("--solver", default="admm", help="default: admm")
     add("--denoiser", help="a name, file or run folder (default: the policy's)")
     add("--policy", help="a file or run folder (default: the solver's shipped policy)")
