@@ -20,7 +20,7 @@ from tfpnp.tuning.loop import solve
 from tfpnp.tuning.rules import Rules
 
 SIDE = 48
-STEPS = 120
+RUNS = (("psnr", 120), ("held_out", 120), ("held_out", 360))
 
 
 def draw_pages(folder: Path, count: int, rng: np.random.Generator) -> None:
@@ -44,12 +44,12 @@ def main() -> None:
         return DataSettings(path=str(folder / part), val_path=str(folder / "val"), size=SIDE, **scans)
 
     policies = {"shipped": None}
-    for reward in ("psnr", "held_out"):
+    for reward, steps in RUNS:
         agent = AgentSettings(denoiser_learning_rate=2e-4, learning_rate=3e-4, buffer_size=0, batch_size=4, pull=0.001)
         rules = Rules(step_penalty=0.015, further_actions=True)
         options = {"policy": "shipped", "reward": reward, "data": data("train"), "agent": agent, "rules": rules}
-        policies[f"reward={reward}"] = folder / reward
-        train_policy(PolicyTraining(STEPS, STEPS // 2, 12, **options), folder / reward)
+        run = policies[f"reward={reward}, {steps} steps"] = folder / f"{reward}{steps}"
+        train_policy(PolicyTraining(steps, steps // 2, 12, **options), run)
 
     examples = [case.example for case in evaluation_sets(data("test"))[0].cases(24, seed=0)]
     table("Policy", "PSNR", "Worst")
