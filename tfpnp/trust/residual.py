@@ -1,10 +1,12 @@
 """What an image leaves unexplained of its measurements."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from tfpnp.physics.operators import Operator
 from tfpnp.physics.problem import Problem
 from tfpnp.transforms.algebra import power
 
@@ -14,7 +16,7 @@ class Residual:
     """The grids are (batch, rows, columns): the measurements' last two axes, summed over the others, such as coils.
 
     Attributes:
-        backprojected: Aᴴ r, for r = y − A x.
+        values: r = y − A x.
         measured: The grid of |y|², which is zero where nothing was measured.
         predicted: That of |A x|².
         unexplained: That of |r|².
@@ -23,7 +25,8 @@ class Residual:
         count: (batch, 1, 1), how many real numbers were measured.
     """
 
-    backprojected: Tensor
+    operator: Operator
+    values: Tensor
     measured: Tensor
     predicted: Tensor
     unexplained: Tensor
@@ -39,7 +42,8 @@ class Residual:
         typical = unexplained.masked_fill(measured == 0, torch.nan).flatten(1).nanmedian(1).values
         numbers_in_a_cell = residual[0].numel() // measured[0].numel() * (2 if residual.is_complex() else 1)
         return cls(
-            backprojected=problem.operator.adjoint(residual),
+            operator=problem.operator,
+            values=residual,
             measured=measured,
             predicted=grid(power(prediction)),
             unexplained=unexplained,
@@ -47,6 +51,11 @@ class Residual:
             typical=typical.nan_to_num().view(-1, 1, 1),
             count=numbers_in_a_cell * (measured > 0).sum((1, 2), keepdim=True),
         )
+
+    @cached_property
+    def backprojected(self) -> Tensor:
+        """Aᴴ r."""
+        return self.operator.adjoint(self.values)
 
     def noise_range(self, problem: Problem) -> tuple[Tensor, Tensor]:
         """(batch, 1, 1) bounds on the noise's variance, since the level told may be wrong.
