@@ -143,7 +143,7 @@ class Solver(ABC, Generic[State]):
             flip: Each sample's count of iterations, to show the denoiser the image another way up at each.
         """
         noise = noise if isinstance(noise, Noise) else Noise(noise)
-        return flipped(denoise_within(problem, self.denoiser, flipped(image, flip), noise), flip)
+        return denoise_within(problem, self.denoiser, image, noise, flip)
 
     def complete(self, problem: Problem, chosen: Mapping[str, Tensor]) -> Parameters:
         """Parameters from the (batch, size) values that a controller chose, and defaults for the rest."""
@@ -154,12 +154,15 @@ class Solver(ABC, Generic[State]):
         return Parameters(**{name: value[..., None, None] for name, value in values.items()})
 
 
-def denoise_within(problem: Problem, denoiser: Denoiser, image: Tensor, noise: Noise) -> Tensor:
-    """The denoised image in the problem's domain. One that may be signed is lifted if the denoiser needs that."""
+def denoise_within(problem: Problem, denoiser: Denoiser, image: Tensor, noise: Noise, flip: Tensor | None) -> Tensor:
+    """`Solver.denoise` for any denoiser. An image that may be signed is lifted if the denoiser needs that."""
+    image = _flipped(image, flip)
     if problem.domain is Domain.real and denoiser.expects_positive:
         floor = _floor(image.real.detach(), noise.white().detach())
-        return problem.constrain(denoiser(image - floor, noise) + floor)
-    return problem.constrain(denoiser(image, noise))
+        denoised = denoiser(image - floor, noise) + floor
+    else:
+        denoised = denoiser(image, noise)
+    return _flipped(problem.constrain(denoised), flip)
 
 
 def _floor(image: Tensor, noise_std: Tensor) -> Tensor:
@@ -174,7 +177,7 @@ def _floor(image: Tensor, noise_std: Tensor) -> Tensor:
     return lowest.clamp_min(0) + lowest.clamp_max(0) * unexplained.clamp(0, 1)
 
 
-def flipped(image: Tensor, count: Tensor | None) -> Tensor:
+def _flipped(image: Tensor, count: Tensor | None) -> Tensor:
     """In turn nothing, both axes, the rows and the columns. Without rotations, each subband keeps its noise."""
     if count is None:
         return image

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tfpnp.denoisers import Denoiser, Noise
 from tfpnp.physics.problem import Problem
-from tfpnp.solvers.base import denoise_within, flipped
+from tfpnp.solvers.base import denoise_within
 from tfpnp.transforms.probes import random_signs
 from tfpnp.transforms.subbands import Subbands
 
@@ -56,8 +56,7 @@ def denoiser_divergences(
     step = basis.spread(denoiser.probe_step * noise.std + 1e-12)
 
     def response(probe: Tensor) -> Tensor:
-        perturbed = flipped(noisy + basis.synthesise(step * probe), flip)
-        moved = flipped(denoise_within(problem, denoiser, perturbed, noise), flip)
+        moved = denoise_within(problem, denoiser, noisy + basis.synthesise(step * probe), noise, flip)
         return basis.analyse(moved - denoised) / step
 
     probe = random_signs(support.shape[1:], count, real=problem.real)
