@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from tfpnp.transforms.fourier import fft, ifft, resize_centre
+from tfpnp.transforms.fourier import central, fft, ifft, resize_centre
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Framing:
 
     @classmethod
     def middle(cls, encoded: tuple[int, ...], shape: tuple[int, ...]) -> "Framing":
-        return cls(encoded, tuple(n // 2 - k // 2 for n, k in zip(encoded, shape, strict=True)), shape, shape)
+        return cls(encoded, tuple(central(n, k).start for n, k in zip(encoded, shape, strict=True)), shape, shape)
 
     def without_oversampling(self) -> "Framing":
         """What is left to do once the rows have been cropped."""

@@ -1,5 +1,6 @@
 """Slices of raw scans, read from disk when they are needed."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from tfpnp.mri.calibration.finishing import Finishing
 from tfpnp.mri.calibration.pipeline import Calibrated, Measured, calibrate
 from tfpnp.mri.framing import Framing
 from tfpnp.mri.io.formats import open_scan
+from tfpnp.mri.io.scan import Scan
 from tfpnp.mri.undersampling import draw_mask
 from tfpnp.physics.cartesian import CartesianOperator
 from tfpnp.physics.problem import Problem
@@ -30,14 +32,32 @@ from tfpnp.transforms.fourier import fft, ifft
 FULLY_SAMPLED = 0.7  # The least share of its bounding box that a full scan fills; an elliptical one fills 0.79.
 
 
-class RawVolume:
+class ScanVolume(ABC):
+    """A scan on disk, whatever its trajectory."""
+
+    scan: Scan
+
+    @abstractmethod
+    def truth(self, index: int) -> Tensor:
+        """A slice's true image: (1, height, width) in the scan's units."""
+
+    @cached_property
+    def peak(self) -> float:
+        """Of the whole volume, as fastMRI's metrics take it."""
+        return max(float(self.truth(index).max()) for index in range(len(self.scan)))
+
+    def middle_first(self) -> list[int]:
+        """The slices' indices, from those least likely to be empty."""
+        return sorted(range(len(self.scan)), key=lambda index: abs(index - len(self.scan) // 2))
+
+
+class RawVolume(ScanVolume):
     """A scan. Its true image, if any, is its stored target or the root-sum-of-squares of its fully sampled coils."""
 
     def __init__(self, path: Path) -> None:
         self.scan = open_scan(path)
         require(not self.scan.trajectory, f"{path} has a trajectory; give modality=radial or modality=spiral")
-        middle_first = sorted(range(len(self.scan)), key=lambda index: abs(index - len(self.scan) // 2))
-        slices = (self.read(index) for index in middle_first)
+        slices = (self.read(index) for index in self.middle_first())
         mask = next((measured.mask for measured, unit in slices if unit > 0), None)
         require(mask is not None, f"{path} holds only zeros")
         assert mask is not None
@@ -59,11 +79,6 @@ class RawVolume:
             return target
         measured, unit = known or self.read(index)
         return root_sum_of_squares(measured.framing.apply(ifft(measured.kspace))) * unit
-
-    @cached_property
-    def peak(self) -> float:
-        """Of the whole volume, as fastMRI's metrics take it."""
-        return max(float(self.truth(index).max()) for index in range(len(self.scan)))
 
 
 @dataclass(frozen=True)

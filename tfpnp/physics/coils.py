@@ -39,11 +39,6 @@ class CoilOperator(Operator):
     def _convolve(self, image: Tensor) -> Tensor:
         """Aᴴ A x, with no need of a gradient."""
 
-    @property
-    def typical_weight(self) -> Tensor:
-        """(batch, 1, 1, 1): the weights' mean, in which each counts by its size."""
-        return self.weights.square().sum((2, 3), keepdim=True) / self.weights.sum((2, 3), keepdim=True).clamp_min(1e-20)
-
     def forward(self, image: Tensor) -> Tensor:
         return self.sample(self.expand(image))
 

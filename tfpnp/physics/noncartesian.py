@@ -74,7 +74,9 @@ class NonCartesianOperator(CoilOperator):
 
     def weigh_noise(self, noise_std: Tensor) -> Tensor:
         """(batch, 1, 1, 1): the level of white measurement noise that would make Aᴴ y as noisy as it is."""
-        return noise_std.view(-1, 1, 1, 1) * (self.gain * self.typical_weight).sqrt()
+        total = self.density.sum((2, 3), keepdim=True).clamp_min(1e-20)
+        typical_density = self.density.square().sum((2, 3), keepdim=True) / total
+        return noise_std.view(-1, 1, 1, 1) * (self.gain * typical_density).sqrt()
 
     def sample(self, coil_images: Tensor) -> Tensor:
         return self._factors * LinearMap.apply(coil_images, self._transform.forward, self._transform.adjoint)

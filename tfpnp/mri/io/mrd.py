@@ -13,6 +13,7 @@ from tfpnp.mri.io.readouts import readout_scan
 from tfpnp.mri.io.scan import Scan
 from tfpnp.mri.io.shot_readouts import shot_readout_scan
 from tfpnp.mri.io.shots import TrajectoryOptions
+from tfpnp.mri.io.trajectory import require_finite
 
 READOUTS_AT_ONCE = 256
 TRAJECTORIES_CHECKED = 64
@@ -53,6 +54,6 @@ def ismrmrd_scan(path: Path, group: str, options: TrajectoryOptions) -> Scan:
 
 def _are_parallel(paths: Iterator[np.ndarray]) -> bool:
     points = np.concatenate([path[:, :2] - path[:, :2].mean(0) for path in paths])
-    require(np.isfinite(points).all(), "the trajectory holds NaN or infinite values")
+    require_finite(points)
     along, across = np.linalg.svd(points, compute_uv=False)
     return bool(across <= 0.01 * along)

@@ -14,7 +14,7 @@ from tfpnp.mri.io.containers import Container, open_container
 from tfpnp.mri.io.scan import Slice, check_volume
 from tfpnp.mri.io.shots import ShotFrames
 from tfpnp.mri.io.stored import Stored
-from tfpnp.mri.io.trajectory import as_components
+from tfpnp.mri.io.trajectory import as_components, require_finite
 
 TRAJECTORY_NAMES = ("trajectory", "traj", "ktraj", "coord", "coords", "k")
 AXIS_NAMES = ("sample", "shot", "coil", "partition", "slice", "contrast", "repetition")
@@ -55,7 +55,7 @@ def name_trajectory(array: Stored, kind: str) -> Named:
     unknown = f"a trajectory is (shots, samples, 2), but this one has shape {array.shape}"
     require(long and min(array.shape) > 0, unknown)
     values = array.whole()
-    require(np.isfinite(values).all(), "the trajectory holds NaN or infinite values")
+    require_finite(values)
     names, radius = {}, np.abs(values)
     if not (np.iscomplexobj(values) and values.imag.any()):
         axis = next((axis for axis in (long[-1], long[0]) if array.shape[axis] <= 3), None)

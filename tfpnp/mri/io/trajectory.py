@@ -43,10 +43,14 @@ class Scaling:
         return frequencies
 
 
+def require_finite(trajectory: np.ndarray) -> None:
+    require(np.isfinite(trajectory).all(), "the trajectory holds NaN or infinite values")
+
+
 def as_components(values: np.ndarray) -> np.ndarray:
     """A real trajectory, from one with its components last or from complex kx + i ky."""
     require(values.dtype.kind in "iufc", f"the trajectory must hold numbers, but holds {values.dtype}")
-    require(np.isfinite(values).all(), "the trajectory holds NaN or infinite values")
+    require_finite(values)
     if np.iscomplexobj(values) and (values.shape[-1] > 3 or values.imag.any()):
         return np.stack([values.real, values.imag], -1).astype(float)
     return values.real.astype(float)

@@ -79,11 +79,14 @@ class Calibration:
         shots = delayed(shots.mixed(self.mixing), self.delays)
         return evened(shots, self.noise_std / shots.unit) if self.evens else shots
 
+    def zoom(self, shots: Shots) -> float:
+        """The factor that keeps the image's scale, since a wider grid spreads the same samples over more pixels."""
+        return math.sqrt(math.prod(shots.shape) / math.prod(self.grid))
+
     def applied_to(self, shots: Shots, device: torch.device, *, real: bool = False) -> Calibrated:
         """The problem of one frame, in units of `shots.unit`."""
         shots = self.corrected(shots)
-        # A wider grid spreads the same samples over more pixels.
-        zoom = math.sqrt(math.prod(shots.shape) / math.prod(self.grid))
+        zoom = self.zoom(shots)
         noise_std = torch.tensor(zoom * self.noise_std / shots.unit)
         own = [zoom * shots.kspace, shots.frequencies, shots.sampled, noise_std]
         coils = [torch.linalg.qr(self.unmixing).R, self.unmixing]

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
 from tfpnp.arrays import as_tensor
 from tfpnp.errors import require
@@ -54,11 +53,8 @@ def require_real(shots: Shots) -> None:
     radius = operator.frequencies.norm(dim=3) * side
     if operator.density[0][radius <= side / 4].sum() >= COVERED * torch.pi * (side / 4) ** 2:
         gridded = fft(operator.grid(measurements))
-        plausibility.require_real(Measured(gridded, _everywhere(side), Framing.whole((side, side))))
-
-
-def _everywhere(side: int) -> Tensor:
-    return torch.ones(side, side, dtype=torch.bool)
+        everywhere = torch.ones(side, side, dtype=torch.bool)
+        plausibility.require_real(Measured(gridded, everywhere, Framing.whole((side, side))))
 
 
 def _require_a_central_peak(shots: Shots) -> None:

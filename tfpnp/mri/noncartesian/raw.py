@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -23,7 +22,7 @@ from tfpnp.mri.noncartesian.patterns import FEWEST_SHOTS
 from tfpnp.mri.noncartesian.recipe import draw_trajectory
 from tfpnp.mri.noncartesian.shots import Shots
 from tfpnp.mri.noncartesian.stack import ShotStack
-from tfpnp.mri.raw import RawItem
+from tfpnp.mri.raw import RawItem, ScanVolume
 from tfpnp.physics.noncartesian import NonCartesianOperator
 from tfpnp.physics.random import complex_noise, noise_for_snr
 from tfpnp.transforms.algebra import conjugate_gradients, root_sum_of_squares
@@ -35,14 +34,13 @@ FULLY_SAMPLED = 0.8  # The least coverage of a full scan. Spokes at the Nyquist 
 REFERENCE_STEPS = 10
 
 
-class ShotVolume:
+class ShotVolume(ScanVolume):
     """A scan with a trajectory. If it is fully sampled, its true image is the root-sum-of-squares of its coils'."""
 
     def __init__(self, scan: Scan) -> None:
         self.scan = scan
         self.stack = ShotStack(scan, self._slice, CPU)
-        middle_first = sorted(range(len(scan)), key=lambda index: abs(index - len(scan) // 2))
-        shots = next((shots for shots in map(self.read, middle_first) if shots.unit > 0), None)
+        shots = next((shots for shots in map(self.read, self.middle_first()) if shots.unit > 0), None)
         require(shots, f"{scan.path} holds only zeros")
         assert shots
         operator = NonCartesianOperator.along(shots.frequencies[None], shots.shape, shots.sampled[None])
@@ -60,11 +58,6 @@ class ShotVolume:
             shots = self.read(index)
             self._truths[index] = _least_squares(shots) if shots.unit > 0 else torch.zeros(1, *shots.shape)
         return self._truths[index]
-
-    @cached_property
-    def peak(self) -> float:
-        """Of the whole volume, as fastMRI's metrics take it."""
-        return max(float(self.truth(index).max()) for index in range(len(self.scan)))
 
     def _slice(self, index: int) -> Slice:
         part = self.scan.read(index)
@@ -137,7 +130,7 @@ def _least_squares(shots: Shots) -> Tensor:
     shots = calibration.corrected(shots).mixed(calibration.unmixing)
     operator = NonCartesianOperator.along(shots.frequencies[None], calibration.grid, shots.sampled[None])
     images = conjugate_gradients(operator.normal, operator.grid(operator.weigh(shots.kspace[None])), REFERENCE_STEPS)
-    zoom = math.sqrt(math.prod(shots.shape) / math.prod(calibration.grid))
+    zoom = calibration.zoom(shots)
     return root_sum_of_squares(Framing.middle(calibration.grid, shots.shape).apply(images)) * (zoom * shots.unit)
 
 

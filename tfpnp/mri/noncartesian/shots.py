@@ -10,9 +10,8 @@ from torch import Tensor
 from tfpnp.mri.calibration.coils import mix
 from tfpnp.physics.noncartesian import NonCartesianOperator
 
-FILLED = (
-    0.875  # The share of a coarse image's band that samples fill. The rest lets it have sharp edges without ringing.
-)
+# The share of a coarse image's band that samples fill. The rest lets it have sharp edges without ringing.
+FILLED = 0.875
 
 
 @dataclass(frozen=True)
