@@ -46,12 +46,13 @@ parser.add_argument("folder", type=Path)
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--noise", type=float, nargs=2, help="its range in new rounds, if not that of data=scans")
 parser.add_argument("--step-penalty", type=float, default=0.04)
+parser.add_argument("--observation", choices=["gradient", "residuals"], default="gradient")
 arguments = parser.parse_args()
 
 mix = OmegaConf.to_container(OmegaConf.load(Path(__file__).parents[1] / "conf/data/scans.yaml"))
 mix["noise"] = arguments.noise or mix["noise"]
 solver, teacher = choose_controller("admm", None, arguments.teacher)
-rules = replace(teacher.rules, observation=Observation.residuals, step_penalty=arguments.step_penalty)
+rules = replace(teacher.rules, observation=Observation(arguments.observation), step_penalty=arguments.step_penalty)
 
 
 def wrong_factors(count: int) -> Tensor:

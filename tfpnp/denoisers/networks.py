@@ -72,21 +72,25 @@ class Network(nn.Module):
 
 
 class UNet(Network):
-    """A U-Net with `blocks` residual blocks at each of its widths."""
+    """A U-Net with `blocks` residual blocks at each of its widths: one number for all, or one for each."""
 
-    def __init__(self, widths: Sequence[int] = (64, 96, 128), blocks: int = 3, side_channel: bool = False) -> None:
+    def __init__(
+        self, widths: Sequence[int] = (64, 96, 128), blocks: int | list[int] = 3, side_channel: bool = False
+    ) -> None:
         super().__init__(side_channel, kind="unet", widths=list(widths), blocks=blocks)
         self.multiple = 2 ** len(widths)
+        depths = [blocks] * len(widths) if isinstance(blocks, int) else blocks
+        *upper, lowest = zip(widths, depths, strict=True)
 
-        def stage(width: int) -> nn.Module:
-            return nn.Sequential(*(_Block(width) for _ in range(blocks)))
+        def stage(width: int, depth: int) -> nn.Module:
+            return nn.Sequential(*(_Block(width) for _ in range(depth)))
 
         self.head = _convolution(INPUTS, widths[0])
-        self.enc = nn.ModuleList(stage(width) for width in widths[:-1])
+        self.enc = nn.ModuleList(stage(*level) for level in upper)
         self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in pairwise(widths))
-        self.mid = stage(widths[-1])
+        self.mid = stage(*lowest)
         self.up = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, stride=2, bias=False) for a, b in pairwise(widths))
-        self.dec = nn.ModuleList(stage(width) for width in widths[:-1])
+        self.dec = nn.ModuleList(stage(*level) for level in upper)
         self.tail = _last_convolution(widths[0])
 
     def body(self, features: Tensor) -> Tensor:

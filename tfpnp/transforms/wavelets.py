@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tfpnp.errors import require
-from tfpnp.transforms.algebra import power
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Wavelet:
 
     def energies(self, image: Tensor) -> Tensor:
         """The mean of |Ψ x|² in each subband: (..., height, width) to (..., subbands)."""
-        return torch.stack([power(subband).mean((-2, -1)) for subband in self.analyse(image)], -1)
+        return torch.stack([_mean_square(subband) for subband in self.analyse(image)], -1)
 
     def _split(self, signal: Tensor, axis: int) -> tuple[Tensor, Tensor]:
         phases = signal.unflatten(axis, (-1, 2)).unbind(axis)
@@ -100,10 +99,16 @@ def _roll(signal: Tensor, shift: int, axis: int) -> Tensor:
 
 
 def _weighted(terms: list[Tensor], weights: list[float]) -> Tensor:
-    total = terms[0] * weights[0]
-    for term, weight in zip(terms[1:], weights[1:], strict=True):
+    """The terms have gaps in memory, which makes them slow to read, so the first two are read in one pass."""
+    total = torch.add(terms[0], terms[1], alpha=weights[1] / weights[0]).mul_(weights[0])
+    for term, weight in zip(terms[2:], weights[2:], strict=True):
         total.add_(term, alpha=weight)
     return total
+
+
+def _mean_square(subband: Tensor) -> Tensor:
+    parts = torch.view_as_real(subband) if subband.is_complex() else subband[..., None]
+    return torch.linalg.vector_norm(parts, dim=(-3, -2, -1)).square() / (subband.shape[-2] * subband.shape[-1])
 
 
 HAAR = Wavelet()

@@ -24,6 +24,7 @@ def observation_shape(solver: Solver, rules: Rules) -> tuple[int, ...]:
     further = {
         Observation.features: 2 * HAAR.subbands,
         Observation.residuals: 2 * HAAR.subbands + residuals.SIZE,
+        Observation.gradient: 2 * HAAR.subbands + residuals.GRADIENT_SIZE,
         Observation.spectrum: HAAR.subbands + residuals.SIZE,
     }
     return (length + further[rules.observation],)
@@ -48,6 +49,8 @@ def observe(solver: Solver, progress: Progress, rules: Rules) -> Tensor:
         operator = describe_operator(spectrum)
     if rules.observation is Observation.residuals:
         values.append(residuals.describe_residual(problem, images[:, 0], spectrum.subband_mean))
+    if rules.observation is Observation.gradient:
+        values.append(residuals.describe_gradient(problem, images[:, 0], spectrum.subband_mean))
     observation = torch.cat([log_energies(images).flatten(1), operator, _scalars(progress, rules), *values], 1)
     return observation.clamp(-LIMIT, LIMIT)
 

@@ -3,11 +3,13 @@
 import torch
 from torch import Tensor
 
+from tfpnp.errors import require
 from tfpnp.physics.problem import LOWEST_NOISE, Problem
-from tfpnp.transforms.algebra import for_each_sample, power
+from tfpnp.transforms.algebra import dot, power
 from tfpnp.transforms.wavelets import HAAR
 
 SIZE = 2 * HAAR.subbands + 3
+GRADIENT_SIZE = SIZE - 1
 LEAST_EIGENVALUE = 1e-4
 FLOOR = 1e-3  # Of a residual, as a share of the noise level told.
 
@@ -24,14 +26,38 @@ def describe_residual(problem: Problem, image: Tensor, eigenvalues: Tensor, *, u
     """
     residual = problem.residual(image)
     noise = problem.working_noise if unit is None else problem.noise_std.maximum(LOWEST_NOISE * unit.sqrt())
-    residual = residual * for_each_sample(1 / noise, residual)
-    eigenvalues = eigenvalues.clamp_min(LEAST_EIGENVALUE)
-    by_subband = HAAR.energies(problem.operator.adjoint(residual)).mean(1) / eigenvalues
+    precision = noise.flatten(1) ** -2
+    powers = precision * power(residual).flatten(1)
+    taken = problem.measurements.flatten(1).bool().float()
+    count = taken.sum(1, keepdim=True).clamp_min(1)
+    geometric = ((powers + FLOOR**2).log10() * taken).sum(1, keepdim=True) / count
     if unit is not None:
-        by_subband = by_subband / unit.flatten(1)
-    powers, taken = power(residual).flatten(1), problem.measurements.flatten(1) != 0
-    count = taken.sum(1).clamp_min(1)
-    mean = powers.sum(1) / count
-    geometric = ((powers + FLOOR**2).log10() * taken).sum(1) / count
-    overall = torch.stack([0.5 * (mean + FLOOR**2).log10(), 0.5 * geometric, (count / image[0].numel()).log10()], 1)
-    return torch.cat([0.5 * (by_subband + FLOOR**2).log10(), eigenvalues.log10(), overall], 1)
+        precision = precision / unit.flatten(1)
+    by_subband = _by_subband(problem.operator.adjoint(residual), precision, eigenvalues)
+    mean = _log_amplitude(powers.sum(1, keepdim=True) / count)
+    return torch.cat([by_subband, mean, 0.5 * geometric, (count / image[0].numel()).log10()], 1)
+
+
+def describe_gradient(problem: Problem, image: Tensor, eigenvalues: Tensor) -> Tensor:
+    """(batch, GRADIENT_SIZE): `describe_residual` without the geometric mean, for one product with Aᴴ A.
+
+    With g the gradient, ‖y − A x‖² = ‖y‖² − Re⟨Aᴴ y − g, x⟩. That is a small difference of large numbers, so
+    it needs an operator whose `normal` is exact to rounding.
+    """
+    require(problem.least_squares, f"observation=gradient needs a least-squares problem, not {type(problem).__name__}")
+    measurements, gradient = problem.measurements, problem.gradient(image)
+    precision = problem.working_noise.flatten(1) ** -2
+    energy = dot(measurements, measurements).flatten(1) - dot(problem.backprojection - gradient, image).flatten(1)
+    count = measurements.flatten(1).bool().count_nonzero(1)[:, None].clamp_min(1)
+    mean = _log_amplitude(precision * energy.clamp_min(0) / count)
+    return torch.cat([_by_subband(gradient, precision, eigenvalues), mean, (count / image[0].numel()).log10()], 1)
+
+
+def _by_subband(backprojected: Tensor, precision: Tensor, eigenvalues: Tensor) -> Tensor:
+    eigenvalues = eigenvalues.clamp_min(LEAST_EIGENVALUE)
+    powers = precision * HAAR.energies(backprojected).mean(1) / eigenvalues
+    return torch.cat([_log_amplitude(powers), eigenvalues.log10()], 1)
+
+
+def _log_amplitude(powers: Tensor) -> Tensor:
+    return 0.5 * (powers + FLOOR**2).log10()

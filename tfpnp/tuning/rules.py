@@ -13,6 +13,8 @@ class Observation(StrEnum):
     """A vector of subband statistics."""
     residuals = "residuals"
     """The same, and how well the image explains the measurements, by frequency."""
+    gradient = "gradient"
+    """Nearly as `residuals`, from the data term's gradient alone, which is faster for Cartesian MRI."""
     spectrum = "spectrum"
     """As `residuals`, for any operator: its eigenvalues are logarithms, and μ and the noise are relative to them."""
     images = "images"
