@@ -9,6 +9,7 @@ from tfpnp.data.settings import DataSettings
 from tfpnp.denoisers import DENOISERS, KernelDensity, LearnedDenoiser, ModuleDenoiser, Noise, load_denoiser
 from tfpnp.errors import InputError
 from tfpnp.training.denoiser import DenoiserTrainer, DenoiserTraining, train_denoiser
+from tfpnp.training.muon import Muon
 from tfpnp.transforms.algebra import power
 from tfpnp.transforms.wavelets import HAAR
 
@@ -117,6 +118,19 @@ def test_training_learns_to_denoise_and_resumes_exactly(network, image_folder, t
         train_denoiser(settings, tmp_path / "broken")
     train_denoiser(settings, tmp_path / "broken")
     assert load_denoiser(tmp_path / "broken").identity == trained.identity
+
+
+@pytest.mark.parametrize("shape", [(8, 20), (20, 8)])
+def test_muon_steps_as_torchs_does(shape):
+    start, *gradients = torch.randn(4, *shape, generator=torch.Generator().manual_seed(0))
+    own, theirs = start.clone(), start.clone()
+    optimisers = Muon([own], 0.1, 0.05), torch.optim.Muon([theirs], 0.1, 0.05, adjust_lr_fn="match_rms_adamw")
+    for gradient in gradients:
+        own.grad = theirs.grad = gradient
+        for optimiser in optimisers:
+            optimiser.step()
+    assert relative_error(own - start, theirs - start) < 0.05
+    assert optimisers[0].state[own].keys() == optimisers[1].state[theirs].keys()
 
 
 def test_the_gradient_follows_a_smooth_turn_of_the_phase():

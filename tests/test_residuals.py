@@ -6,7 +6,7 @@ import pytest
 import torch
 from helpers import make_examples
 
-from tfpnp.tuning.residuals import describe_residual
+from tfpnp.tuning.residuals import describe_gradient, describe_residual
 from tfpnp.tuning.spectrum import Spectrum
 
 
@@ -23,6 +23,16 @@ def test_the_true_images_residual_shows_how_wrong_the_level_told_is(coils, told)
     assert redundancy.item() == pytest.approx(coils / 2.5, rel=0.01)
 
 
-def test_an_empty_problem_has_finite_features():
+@pytest.mark.parametrize("coils", [1, 4])
+@pytest.mark.parametrize("noise", [0.002, 0.1])
+def test_the_gradient_shows_what_the_residual_does(coils, noise):
+    examples = make_examples(2, (48, 40), coils=coils, noise=noise)
+    arguments = examples.problem, 0.99 * examples.exact, Spectrum.of(examples.problem).subband_mean
+    without_the_geometric_mean = describe_residual(*arguments)[:, [*range(27), 28]]
+    torch.testing.assert_close(describe_gradient(*arguments), without_the_geometric_mean, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("describe", [describe_residual, describe_gradient])
+def test_an_empty_problem_has_finite_features(describe):
     problem = make_examples(1, gain=0.0).problem
-    assert describe_residual(problem, problem.zero_filled, torch.zeros(1, 13)).isfinite().all()
+    assert describe(problem, problem.zero_filled, torch.zeros(1, 13)).isfinite().all()

@@ -1,4 +1,4 @@
-"""Teach a small U-Net to do what a shipped denoiser does inside ADMM.
+"""Prune a shipped denoiser, and teach what is left to do what the whole does inside ADMM.
 
 The lessons are the teacher's own calls on simulated scans, so they hold the aliasing and the coloured noise that a
 solver really shows it. Its policy drives three rounds in four, and the solver's defaults the fourth.
@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from omegaconf import OmegaConf
+from pruning import pruned
 from torch import Tensor
 
 from tfpnp.data.dataset import training_sets
 from tfpnp.data.settings import DataSettings
-from tfpnp.denoisers import Denoiser, Noise
+from tfpnp.denoisers import Denoiser, Noise, load_denoiser
 from tfpnp.denoisers.learned import FILE_NAME
-from tfpnp.denoisers.networks import UNet
 from tfpnp.hardware import choose_device
 from tfpnp.training.run import Trainer, run
 from tfpnp.training.settings import RunSettings
@@ -32,7 +32,9 @@ from tfpnp.tuning.loop import solve
 
 SIDE = 96
 EPISODES_IN_A_ROUND = 96
-BATCH_SIZE = 8
+BATCH_SIZE = 4
+WIDTHS = (32, 48, 48)
+BLOCKS = [3, 1, 1]
 CLOSE_ENOUGH = 1e-3  # Of the energy that the teacher removes.
 CPU = choose_device("cpu")
 
@@ -121,18 +123,21 @@ def main() -> None:
     for name in ("teacher", "images", "validation_images"):
         parser.add_argument(name)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--rounds", type=int, default=44)
-    parser.add_argument("--steps", type=int, default=20_000)
+    parser.add_argument("--rounds", type=int, default=18)
+    parser.add_argument("--steps", type=int, default=16_000)
     arguments = parser.parse_args()
 
     arguments.folder.mkdir(parents=True, exist_ok=True)
     files = [arguments.folder / f"lessons{number}.pt" for number in range(arguments.rounds)]
     record(arguments, files)
     validation, *lessons = (torch.load(file, mmap=True) for file in files)
-    torch.manual_seed(0)
-    student = TrainableDenoiser(UNet((32, 64, 64), blocks=[3, 1, 1]), CPU, learning_rate=1.2e-3, weight_decay=0.05)
-    settings = RunSettings(steps=arguments.steps, validate_every=2000)
-    run(Distiller(student, joined(lessons), validation), settings, arguments.folder)
+    lessons = joined(lessons)
+    images, noise_std, _ = (values[:: len(values) // 64] for values in lessons)
+    typical = torch.view_as_complex(images.float()), Noise(noise_std[..., None, None])
+    network = pruned(load_denoiser(arguments.teacher).network().float(), WIDTHS, BLOCKS, *typical)
+    student = TrainableDenoiser(network, CPU, learning_rate=1e-3, weight_decay=0.02)
+    settings = RunSettings(steps=arguments.steps, validate_every=1000)
+    run(Distiller(student, lessons, validation), settings, arguments.folder)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Turn an ADMM policy that trusts the noise level into one that checks it against the residual.
+"""Turn an ADMM policy that trusts the noise level into one that checks it against the data term's gradient.
 
 The teacher is told the true level. The student learns to choose the same parameters when it is told a wrong one, for
 the scan as it is and transposed. After the first round the student drives, so it learns to return from its own mistakes
@@ -46,13 +46,12 @@ parser.add_argument("folder", type=Path)
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--noise", type=float, nargs=2, help="its range in new rounds, if not that of data=scans")
 parser.add_argument("--step-penalty", type=float, default=0.04)
-parser.add_argument("--observation", choices=["gradient", "residuals"], default="gradient")
 arguments = parser.parse_args()
 
 mix = OmegaConf.to_container(OmegaConf.load(Path(__file__).parents[1] / "conf/data/scans.yaml"))
 mix["noise"] = arguments.noise or mix["noise"]
 solver, teacher = choose_controller("admm", None, arguments.teacher)
-rules = replace(teacher.rules, observation=Observation(arguments.observation), step_penalty=arguments.step_penalty)
+rules = replace(teacher.rules, observation=Observation.gradient, step_penalty=arguments.step_penalty)
 
 
 def wrong_factors(count: int) -> Tensor:
@@ -110,16 +109,17 @@ def joined(parts: list[dict[str, Tensor]]) -> dict[str, Tensor]:
 
 
 def taught(lessons: dict[str, Tensor]) -> Policy:
-    """A student that starts as its teacher, blind to the residual."""
+    """A student that starts as its teacher, but for the observations that the two do not share."""
     student = Policy.untrained(solver, rules, width=teacher.actor.width, stops=True, seen=teacher.seen)
     actor = student.actor
     actor.standardise.fit(lessons["observation"])
+    actor.tuning[0].weight.data.zero_()
+    shared = min(teacher.actor.observation_shape[0], actor.observation_shape[0] - 1)  # The last differs by kind.
     for name, values in teacher.actor.state_dict().items():
-        if not name.startswith("stopping"):
-            weights = actor.state_dict()[name]
-            if name == "tuning.0.weight":
-                weights.zero_()
-            weights[..., : values.shape[-1]] = values
+        if name.startswith("standardise") or name == "tuning.0.weight":
+            actor.state_dict()[name][..., :shared] = values[..., :shared]
+        elif name.startswith("tuning"):
+            actor.state_dict()[name].copy_(values)
 
     costs = rules.step_penalty * torch.arange(1, rules.max_steps + 1)
     go_on_value = (lessons["gains"] - costs).amax(1).clamp(-0.3, 0.3)

@@ -4,12 +4,13 @@ import copy
 
 import torch
 from torch import Tensor, nn
-from torch.optim import Adam, Muon, Optimizer
+from torch.optim import Adam, Optimizer
 
 from tfpnp.denoisers.base import Noise
 from tfpnp.denoisers.learned import LearnedDenoiser
 from tfpnp.denoisers.networks import Network
 from tfpnp.hardware import convolution_dtype
+from tfpnp.training.muon import Muon
 from tfpnp.training.optimisation import joint_step
 
 
@@ -25,7 +26,7 @@ class TrainableDenoiser(LearnedDenoiser):
         # Muon takes matrices, so it is given views of the kernels' own memory.
         self._matrices = [_matrix(weight.detach()) for weight in self._inner]
         self._adam = Adam(outer, learning_rate / 2.5, betas=(0.9, 0.99))
-        self._muon = Muon(self._matrices, learning_rate, weight_decay, adjust_lr_fn="match_rms_adamw")
+        self._muon = Muon(self._matrices, learning_rate, weight_decay)
 
     def __call__(self, image: Tensor, noise: Noise, draw: Tensor | None = None) -> Tensor:
         with torch.autocast(image.device.type, torch.bfloat16, convolution_dtype(image.device) == torch.bfloat16):
