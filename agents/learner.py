@@ -46,12 +46,14 @@ class Learner:
 
     def __init__(self, task: Task, actor: Actor, source: Source, settings: AgentSettings, device: torch.device) -> None:
         assert settings.episodes and settings.batch_size and settings.buffer_size is not None
+        assert settings.learning_rate and settings.pull is not None
         self.task = task
         self.source = source
         self.settings = settings
         self.device = device
         self.episodes = settings.episodes
         self.batch_size = settings.batch_size
+        self.pull = settings.pull
         self.horizon = min(settings.window or task.rules.max_steps, task.rules.max_steps)
         self.gradient = settings.gradient_for(differentiable=task.solver.denoiser.differentiable)
         self.exploration = settings.exploration_for(self.gradient)
@@ -115,7 +117,7 @@ class Learner:
             gradients = model_free_gradient(rollout, advantages, self.exploration)
 
         offsets = self.actor.offset(unprivileged(self.actor, visited)).view_as(gradients)
-        gradients = torch.where(rollout.steps.taken[..., None], gradients - settings.pull * offsets, 0)
+        gradients = torch.where(rollout.steps.taken[..., None], gradients - self.pull * offsets, 0)
         logs = self._descend("tuning", losses.parameter_loss(offsets, gradients) / returns.shape[1], rate)
         logs["losses/tuning"] = -returns[0].detach().mean()  # What it minimises; the loss's own value means nothing.
         if self.tuned_denoiser:

@@ -20,24 +20,26 @@ class Gradient(StrEnum):
     """From the returns of noisy actions."""
 
 
-# What the sizes are where the user leaves them unset. The model-free gradient standardises its advantages within a
-# batch, so it needs a larger one. A GPU takes about as long for a large batch as for a small one.
+SIZE_NAMES = ("steps", "episodes", "batch_size", "buffer_size", "learning_rate", "pull")
+# Their values where the user leaves them unset. The model-free gradient standardises its advantages within a batch, so
+# it needs a larger one. A GPU takes about as long for a large batch as for a small one.
 CPU_SIZES = {
-    Gradient.model_based: {"steps": 180, "episodes": 4, "batch_size": 4, "buffer_size": 64},
-    Gradient.model_free: {"steps": 180, "episodes": 8, "batch_size": 8, "buffer_size": 128},
+    Gradient.model_based: (180, 4, 4, 64, 2e-3, 0.02),
+    Gradient.model_free: (180, 8, 8, 128, 2e-3, 0.02),
 }
 GPU_SIZES = {
-    Gradient.model_based: {"steps": 48, "episodes": 24, "batch_size": 24, "buffer_size": 384},
-    Gradient.model_free: {"steps": 72, "episodes": 32, "batch_size": 32, "buffer_size": 512},
+    Gradient.model_based: (48, 24, 24, 384, 2e-3, 0.02),
+    Gradient.model_free: (72, 32, 32, 512, 2e-3, 0.02),
 }
-SIZE_NAMES = tuple(CPU_SIZES[Gradient.model_based])
+# A gradient that spans whole episodes needs no buffer to reach late states, and bears larger steps.
+CPU_WHOLE_EPISODE_SIZES = (80, 4, 4, 0, 4e-3, 0.002)
 MODEL_FREE_EXPLORATION = 0.08
 _MAY_BE_ZERO = ("exploration", "temperature", "pull", "buffer_size", "denoiser_learning_rate")
 
 
 @dataclass
 class AgentSettings:
-    """How the agent learns. Sizes that are None follow the device, as docs/training.md lists."""
+    """How the agent learns. Sizes and rates that are None follow the device, as docs/training.md lists."""
 
     gradient: Gradient | None = None
     """How the parameters are learned. By default model-based, or model-free if the denoiser has no gradient."""
@@ -67,11 +69,11 @@ class AgentSettings:
     """The deviation of the noise on π₂'s offsets in training. By default 0, or 0.08 for the model-free gradient."""
     temperature: float = 0.01
     """The weight of π₁'s entropy in dB. Keep it well under the step penalty."""
-    pull: float = 0.02
+    pull: float | None = None
     """The weight in dB of an L2 penalty on the offsets from the defaults. It keeps actions off their flat ends."""
     sample_gradient_limit: float = 10.0
     """The largest norm of one sample's action gradient."""
-    learning_rate: float = 2e-3
+    learning_rate: float | None = None
     """Of π₂."""
     stop_learning_rate: float = 1e-3
     """Of π₁."""
@@ -105,6 +107,16 @@ class AgentSettings:
             require(not self.denoiser_learning_rate, "fine-tuning the denoiser needs agent.gradient=model_based")
         return gradient
 
+    def sizes_for(self, gradient: Gradient, *, accelerator: bool) -> dict[str, Any]:
+        """What `PolicyTraining.completed` fills in under that estimator."""
+        if accelerator:
+            sizes = GPU_SIZES[gradient]
+        elif gradient is Gradient.model_based and not (self.window or self.buffer_size):
+            sizes = CPU_WHOLE_EPISODE_SIZES
+        else:
+            sizes = CPU_SIZES[gradient]
+        return dict(zip(SIZE_NAMES, sizes, strict=True))
+
     def exploration_for(self, gradient: Gradient) -> float:
         """The deviation of the action noise under that estimator."""
         if self.exploration is not None:
@@ -117,9 +129,11 @@ class PolicyTraining(RunSettings):
     """A run that trains a policy."""
 
     steps: int | None = None  # type: ignore[assignment]
-    """Gradient steps. By default 180 on a CPU, and fewer on a GPU."""
-    validate_every: int = 30
+    """Gradient steps. By default 80 on a CPU, and fewer on a GPU."""
+    validate_every: int = 40
     """Steps in an epoch, which ends with validation and a checkpoint."""
+    validation_cases: int = 12
+    """How many fixed problems each validation scores."""
     modality: str = "mri"
     """What is measured: a name, or `module:Class`."""
     reward: Reward = Reward.psnr
@@ -127,21 +141,21 @@ class PolicyTraining(RunSettings):
     solver: str = "admm"
     """A name, or `module:Class`."""
     denoiser: str | None = None
-    """A name, a file or `module:name`. By default that of the policy to fine-tune, or `unet`."""
+    """A name, a file or `module:name`. By default that of the policy to fine-tune or the shipped one, else `unet`."""
     policy: str | None = None
     """A file or run folder to fine-tune, or `shipped`, or `new`.
 
     By default, training on raw scans starts from the shipped policy where that fits the run, and any other is new.
     """
     flips: bool = False
-    """Whether `admm` flips the image between iterations. A policy that is fine-tuned keeps its flips."""
+    """Whether `admm` flips the image between iterations. It does anyway if the denoiser's own policy does."""
     compile: bool = False
     """Fuse the kernels of the transition and of the losses with torch.compile."""
     cuda_graphs: bool = False
     """Replay them as CUDA graphs."""
-    data: DataSettings = field(default_factory=lambda: DataSettings(crop=96))
+    data: DataSettings = field(default_factory=lambda: DataSettings(crop=64))
     """The images, and the conditions under which they are measured."""
-    rules: Rules = field(default_factory=lambda: Rules(further_actions=True))
+    rules: Rules = field(default_factory=lambda: Rules(step_penalty=0.06, further_actions=True))
     """Of an episode."""
     agent: AgentSettings = field(default_factory=AgentSettings)
     """How the agent learns."""

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 
 from tfpnp.agents.learner import Learner
-from tfpnp.agents.settings import CPU_SIZES, GPU_SIZES, SIZE_NAMES, AgentSettings, PolicyTraining
+from tfpnp.agents.settings import SIZE_NAMES, AgentSettings, PolicyTraining
 from tfpnp.agents.validation import Validation
 from tfpnp.data.dataset import Dataset, training_sets
 from tfpnp.data.modality import Modality, make_modality
@@ -20,7 +20,7 @@ from tfpnp.envs.compiling import Compiler
 from tfpnp.envs.task import Task
 from tfpnp.errors import InputError, require
 from tfpnp.hardware import choose_device, is_accelerator
-from tfpnp.solvers import Solver, make_solver, solver_class
+from tfpnp.solvers import Solver, solver_class
 from tfpnp.training import checkpoints
 from tfpnp.training.run import Trainer, exclusive, run
 from tfpnp.training.trainable import TrainableDenoiser
@@ -68,12 +68,9 @@ def make_trainer(
     if start is None and any(item.is_measured for item in data.items):
         shipped = shipped_policy(chosen, denoiser, modality=modality.family, domain=modality.domain)
         start = shipped if shipped and not _difference(shipped, _with_rules_of(shipped, settings)) else None
-    if start is None or start == "new":
-        solver, controller = make_solver(chosen, denoiser), None
-    else:
-        solver, controller = choose_controller(
-            chosen, denoiser, start, modality=modality.family, domain=modality.domain
-        )
+    policy = None if start == "new" else start
+    solver, controller = choose_controller(chosen, denoiser, policy, modality=modality.family, domain=modality.domain)
+    controller = controller if policy else None  # A new policy takes only the denoiser and options of the shipped one.
     if not isinstance(controller, Policy | None):
         raise InputError(f"policy {settings.policy} is a {type(controller).__name__}; only a Policy can be fine-tuned")
     if controller:
@@ -107,8 +104,8 @@ class PolicyTrainer(Trainer):
         compiler = Compiler(settings.compile, settings.cuda_graphs)
         compiler.check(self.device)
         gradient = settings.agent.gradient_for(differentiable=solver.denoiser.differentiable)
-        sizes = GPU_SIZES if is_accelerator(self.device) else CPU_SIZES
-        self.settings = settings = settings.completed(sizes[gradient])
+        sizes = settings.agent.sizes_for(gradient, accelerator=is_accelerator(self.device))
+        self.settings = settings = settings.completed(sizes)
         self.solver = solver
         if settings.agent.denoiser_learning_rate:
             self.solver = solver.changed(denoiser=_trainable_denoiser(solver, settings.agent, self.device))

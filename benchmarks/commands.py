@@ -2,8 +2,8 @@
 
 python benchmarks/commands.py [--slices 40]
 
-Volumes have 4-fold lines. BART, if it is installed, runs `ecalib` and 100 iterations of `pics` on each slice; for the
-largest volume it is timed on one slice only. That volume needs 30 MB a slice in the temporary folder.
+Volumes have 4-fold lines. BART, if it is installed, runs `ecalib` and 100 iterations of `pics` on the first slice.
+The largest volume needs 60 MB a slice in the temporary folder.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import h5py
@@ -35,7 +36,7 @@ HEADER = "<h><encoding><reconSpace><matrixSize><x>{}</x><y>{}</y></matrixSize></
 def distinct_slices(coils: int, height: int, width: int) -> list[np.ndarray]:
     """Every volume cycles through the same four slices. One much taller than wide has an oversampled readout."""
     rng = np.random.default_rng(0)
-    mask, images = masks.lines((height, width), 4, rng, centre=24), embedded_images(min(width, 320))
+    mask, images = masks.lines((height, width), 4, rng, centre=min(24, width // 6)), embedded_images(min(width, 320))
     scans = (Simulated.of(resize_centre(image, (height, width)), mask, coils, 0.01, rng) for image in images)
     return [scan.kspace.numpy() for scan in scans]
 
@@ -49,7 +50,7 @@ def run(command: str, *arguments: object) -> tuple[float, float]:
     return time.perf_counter() - began, int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
-def volume(count: int, coils: int, height: int, width: int, bart_slices: int) -> None:
+def volume(count: int, coils: int, height: int, width: int) -> None:
     slices = distinct_slices(coils, height, width)
     with tempfile.TemporaryDirectory() as folder:
         with h5py.File(Path(folder, "scan.h5"), "w") as file:
@@ -59,11 +60,12 @@ def volume(count: int, coils: int, height: int, width: int, bart_slices: int) ->
                 kspace[index] = slices[index % len(slices)]
         seconds, memory = run("reconstruct", Path(folder, "scan.h5"), "-o", Path(folder, "image.nii.gz"))
     stack = torch.from_numpy(np.stack(slices[:count]))
-    python = timed(lambda: tfpnp.reconstruct(stack), 1)[1] / len(stack)
-    cells = [f"{seconds:.1f}", f"{memory:.0f}", f"{seconds / count:.2f}", f"{python:.2f}", "", ""]
-    if bart_slices and shutil.which("bart"):
-        theirs = np.mean([Bart(slices[i % len(slices)]).pics(0.004)[1] for i in range(bart_slices)])
-        cells[-2:] = f"{theirs:.2f}", f"{theirs * count / seconds:.1f}"
+    small = coils * height * width <= 2**19
+    python = timed(lambda: tfpnp.reconstruct(stack), 3 if small else 1)[1] / len(stack)
+    cells = [f"{seconds:.1f}", f"{memory:.0f}", f"{python:.3f}"]
+    if shutil.which("bart"):
+        theirs = min(Bart(slices[0]).pics(0.004)[1] for _ in range(2 if small else 1))
+        cells += f"{theirs:.2f}", f"{theirs / python:.1f}", f"{theirs * count / seconds:.1f}"
     row(f"{count} × {coils} × {height} × {width}", *cells)
 
 
@@ -96,12 +98,11 @@ def main() -> None:
     table("8 × 256 × 256", "% of a slice's reconstruction")
     formats(slices)
     print()
-    table("Volume", "Command: seconds", "MiB", "A slice: command", "Python", "BART", "Command's speed over BART")
-    volume(1, 1, 128, 128, bart_slices=0)
-    volume(1, 8, 256, 256, bart_slices=1)
-    volume(12, 8, 256, 256, bart_slices=12)
-    volume(max(1, slices // 10), 16, 640, 368, bart_slices=0)
-    volume(slices, 16, 640, 368, bart_slices=1)
+    table("Volume", "Command: seconds", "MiB", "A slice: Python", "BART", "Speed over BART: Python", "Command")
+    for side, coils in product((64, 128, 256, 512), (1, 8)):
+        volume(1, coils, side, side)
+    volume(12, 8, 256, 256)
+    volume(slices, 32, 640, 368)
 
 
 if __name__ == "__main__":

@@ -3,16 +3,16 @@
 python benchmarks/ct_speed.py
 
 Both reconstructions are ten iterations of PnP-ADMM with the same weights, constants and start. Ours is timed through
-`tfpnp.solve`, with its checks, its filtered back-projection and its predicted PSNR. Seconds are CPU time.
+`tfpnp.solve`, with its checks, its filtered back-projection and its predicted PSNR.
 """
 
-import time
 from functools import partial
 
 import numpy as np
 import torch
 from deepinv import optim, physics
 from PIL import Image
+from protocol import timed
 
 import tfpnp
 from tfpnp.denoisers import Noise, load_denoiser
@@ -20,11 +20,6 @@ from tfpnp.physics import ParallelBeam, Problem
 from tfpnp.tuning.controllers import Schedule
 
 ITERATIONS, MU, ETA = 10, 0.02, 0.08
-
-
-def timed(function):
-    began = time.process_time()
-    return function(), time.process_time() - began
 
 
 def embedded(side: int) -> torch.Tensor:
@@ -37,7 +32,7 @@ def projectors(side: int, views: int) -> None:
     theirs = physics.Tomography(views, side, normalize=False)
     expected = theirs.A(image)
     difference = (ours.forward(image) - expected).norm() / expected.norm()
-    slow, fast = (timed(partial(normal, image))[1] for normal in (theirs.A_adjoint_A, ours.normal))
+    slow, fast = (timed(partial(normal, image), 1)[1] for normal in (theirs.A_adjoint_A, ours.normal))
     print(
         f"{side}², {views} views: differ by {difference:.2%}; AᵀA {slow:.4f} s against {fast:.4f} s: {slow / fast:.1f}×"
     )
@@ -67,14 +62,13 @@ def reconstructions(side: int, views: int) -> None:
             sinogram, ParallelBeam(side, views), noise_std, "positive", denoiser=network, policy=schedule
         ).image
 
-    ours()  # Loads the weights.
     runs = {
         "TFPnP": ours,
         "DeepInverse": partial(theirs, network.precise()),
-        "DeepInverse with our bfloat16 network and 5 CG steps": partial(theirs, network, solver="CG", max_iter=5),
+        "DeepInverse in our precision and with 5 CG steps": partial(theirs, network, solver="CG", max_iter=5),
     }
     for name, run in runs.items():
-        found, seconds = timed(run)
+        found, seconds = timed(run, 1)
         print(
             f"{side}², {views} views, {name}: {-10 * (found - image).square().mean().log10():.2f} dB, {seconds:.2f} s"
         )

@@ -4,12 +4,12 @@ python benchmarks/dgec_speed.py IMAGE_FOLDER
 """
 
 import argparse
-import time
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
-from protocol import row, table
+from protocol import row, table, timed
 from simulated import Simulated, images_in
 
 from tfpnp.mri import masks
@@ -28,9 +28,8 @@ def main() -> None:
         for index in rng.permutation(len(items))[:IMAGES]:
             scan = Simulated.of(items[index].image, masks.MASKS[mask]((128, 128), 4, rng), coils, 0.01, rng)
             for solver, scores in found.items():
-                began = time.perf_counter()
-                psnr = scan.psnr(scan.reconstruct(solver=solver, policy=Schedule(ITERATIONS)))
-                scores.append([psnr, time.perf_counter() - began])
+                image, seconds = timed(partial(scan.reconstruct, solver=solver, policy=Schedule(ITERATIONS)), 0)
+                scores.append([scan.psnr(image), seconds])
         slow, fast = (np.mean(scores, 0) for scores in found.values())
         row(f"{coils}, {mask}", *(f"{value:.2f}" for value in (*slow, *fast)), f"{slow[1] / fast[1]:.1f}")
 

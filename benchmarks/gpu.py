@@ -9,7 +9,6 @@ import math
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import gymnasium
@@ -85,9 +84,8 @@ def steps_per_second(device: torch.device, count: int, **switches: bool) -> floa
 
 def training_seconds(device: torch.device, steps: int | None, **switches: bool) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        began = time.perf_counter()
-        train_policy(PolicyTraining(steps=steps, device=str(device), **switches), Path(folder))
-        return time.perf_counter() - began
+        settings = PolicyTraining(steps=steps, device=str(device), **switches)
+        return timed(lambda: train_policy(settings, Path(folder)), 0)[1]
 
 
 def main() -> None:

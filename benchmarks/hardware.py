@@ -39,7 +39,7 @@ def shares(device: torch.device, peak: float, coils: int, height: int, width: in
     count = max(1, pixels_per_batch(device) // (height * width))
     maps = torch.randn(count, 1, coils, height, width, dtype=torch.complex64, device=device)
     image, noise = maps[:, :, 0].contiguous(), Noise(torch.full((count, 1, 1, 1), 0.05, device=device))
-    found = [operations_per_second(lambda: load_denoiser()(image, noise)) / peak]
+    found = [operations_per_second(lambda: load_denoiser("unet_fast")(image, noise)) / peak]
     for rows, axes in ((height, (-2, -1)), (1, (-1,))):
         operator = CartesianOperator(
             torch.rand(count, 1, rows, width, device=device).round(), maps if coils > 1 else None

@@ -1,6 +1,6 @@
 """Compare default reconstructions of 26 measured cases with BART's, which is tuned for each case.
 
-    python benchmarks/measured_suite.py DATA [--cases TEXT...] [--measure-bart] [--pictures FOLDER]
+    python benchmarks/measured_suite.py DATA [--cases TEXT...] [--denoiser NAME] [--measure-bart] [--pictures FOLDER]
 
 docs/results.md describes the folder DATA and the protocol.
 """
@@ -47,6 +47,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--cases", nargs="+", default=[""], help="only cases whose names hold one of these")
+    parser.add_argument("--denoiser", help="a shipped one, which brings its policy")
     parser.add_argument("--measure-bart", action="store_true", help="run `bart` instead of reading its scores")
     parser.add_argument("--pictures", type=Path, help="a folder for a picture of each case")
     arguments = parser.parse_args()
@@ -55,7 +56,7 @@ def main() -> None:
     for name, protocol, kspace in cases(arguments.data):
         if not any(text in name for text in arguments.cases):
             continue
-        result = tfpnp.reconstruct(kspace)
+        result = tfpnp.reconstruct(kspace, denoiser=arguments.denoiser)
         ours, plain = protocol.psnr(result.image), protocol.zero_filled(kspace)
         theirs = measured_bart(protocol, kspace) if arguments.measure_bart else recorded[name]
         over_bart[name], over_zero_filled[name] = ours - theirs, ours - plain

@@ -17,21 +17,28 @@ import torch
 from protocol import Bart, Protocol, best_weight, row, table, timed
 
 import tfpnp
-from tfpnp.denoisers import Noise, load_denoiser
+from tfpnp.denoisers import Noise
+from tfpnp.hardware import choose_device, convolution_dtype
 from tfpnp.mri.calibration.checks import measure
 from tfpnp.mri.calibration.pipeline import calibrate
-from tfpnp.solvers import make_solver
+from tfpnp.tuning.choice import choose_controller
 from tfpnp.tuning.controllers import Schedule
 from tfpnp.tuning.loop import solve
 from tfpnp.tuning.shipped import shipped_policy
 
 LEVEL = 0.05  # dB. A PSNR this close to another counts as reaching it, for BART only.
+CPU = choose_device("cpu")
 
 
 def bart(protocol: Protocol, kspace: np.ndarray):
     weight, best = protocol.tuned_bart(kspace)
     ours = partial(tfpnp.reconstruct, kspace)
     yield "BART, 100 iterations", lambda: Bart(kspace).pics(weight)[0], lambda: ours().image
+    if convolution_dtype(CPU) is not torch.float32:
+        in_float32 = partial(ours, denoiser=shipped_policy("admm").denoiser.precise())
+        yield "the same, ours in float32", lambda: Bart(kspace).pics(weight)[0], lambda: in_float32().image
+    better = partial(ours, denoiser="unet_scans")
+    yield "the same, ours with `unet_scans`", lambda: Bart(kspace).pics(weight)[0], lambda: better().image
 
     tuning = Bart(kspace)
     psnr = cache(lambda iterations, weight: protocol.psnr(tuning.pics(weight, iterations)[0]))
@@ -64,12 +71,14 @@ def sigpy(protocol: Protocol, kspace: np.ndarray):
 
 
 def deepinverse(protocol: Protocol, kspace: np.ndarray):
-    """Both get our maps and weights, and ten iterations of the same constants. Calibration is not timed."""
+    """Both get our maps and default network, and ten iterations of the same constants. Calibration is not timed."""
     from deepinv import optim, physics
 
-    measured, unit = measure(kspace, torch.device("cpu"))
+    measured, unit = measure(kspace, CPU)
     (found,) = calibrate(measured)
     problem, mu, eta = found.problem, 0.05, 0.035
+    solver, _ = choose_controller("admm", None, None)
+    solver = solver.changed(flips=False)
 
     def finished(image: torch.Tensor) -> np.ndarray:
         return (found.finishing.image(problem, image) * problem.scale[0] * unit)[0].numpy()
@@ -90,14 +99,11 @@ def deepinverse(protocol: Protocol, kspace: np.ndarray):
         return finished(torch.complex(image[:, :1], image[:, 1:]))
 
     def ours() -> np.ndarray:
-        return finished(solve(make_solver("admm"), problem, Schedule(10, mu=mu, eta=eta)).image)
+        return finished(solve(solver, problem, Schedule(10, mu=mu, eta=eta)).image)
 
-    yield "DeepInverse's PnP-ADMM", partial(theirs, load_denoiser().precise()), ours
-    yield (
-        "the same, given our bfloat16 network and 6 CG steps",
-        partial(theirs, load_denoiser(), solver="CG", max_iter=6),
-        ours,
-    )
+    yield "DeepInverse's PnP-ADMM", partial(theirs, solver.denoiser.precise()), ours
+    alike = partial(theirs, solver.denoiser, solver="CG", max_iter=solver.cg_steps)
+    yield f"the same, in our precision and with our {solver.cg_steps} CG steps", alike, ours
 
 
 def main() -> None:

@@ -5,15 +5,13 @@ python benchmarks/phase_retrieval_speed.py
 Our time is all of `tfpnp.solve`. DeepInverse is given our first estimate and scale, and their cost is not counted.
 """
 
-import time
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
 from deepinv import optim, physics
 from PIL import Image
-from protocol import row, table
+from protocol import row, table, timed
 
 import tfpnp
 from tfpnp.denoisers import Denoiser, Noise, load_denoiser
@@ -37,16 +35,6 @@ def deepinverse(algorithm: type, denoiser: Denoiser, problem: Problem) -> torch.
     return problem.restored(solver(problem.measurements**2, model, init=(start, 0 * start)))
 
 
-def cpu_seconds(function: Callable[[], object]) -> float:
-    """The less of two runs."""
-    seconds = []
-    for _ in range(2):
-        began = time.process_time()
-        function()
-        seconds.append(time.process_time() - began)
-    return min(seconds)
-
-
 def compare(side: int) -> None:
     picture = Image.open(tfpnp.ASSETS / "images/test/abdomen_axial.png").resize((side, side))
     image = torch.from_numpy(np.array(picture))[None, None] / 255
@@ -59,12 +47,13 @@ def compare(side: int) -> None:
     runs = {
         "TFPnP's ADMM": lambda: tfpnp.solve(measured, model, NOISE, policy=Schedule(ITERATIONS, mu=MU, eta=ETA)).image,
         "DeepInverse's ADMM": partial(deepinverse, optim.ADMM, network.precise(), problem),
-        "the same, given our bfloat16 network": partial(deepinverse, optim.ADMM, network, problem),
+        "the same, in our precision": partial(deepinverse, optim.ADMM, network, problem),
         "DeepInverse's proximal gradient": partial(deepinverse, optim.PGD, network.precise(), problem),
     }
     ours = None
     for name, run in runs.items():
-        psnr, seconds = -10 * (run() - image).square().mean().log10(), cpu_seconds(run)
+        found, seconds = timed(run, 1)
+        psnr = -10 * (found - image).square().mean().log10()
         ours = ours or seconds
         row(f"{side}²", name, f"{psnr:.2f}", f"{seconds:.2f}", f"{seconds / ours:.1f}")
 
@@ -72,6 +61,6 @@ def compare(side: int) -> None:
 if __name__ == "__main__":
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    table("Image", "Method", "PSNR", "CPU seconds", "Times ours")
+    table("Image", "Method", "PSNR", "Seconds", "Times ours")
     for side in (128, 256):
         compare(side)

@@ -100,7 +100,10 @@ class Bart:
 
 
 def timed(function, repeats: int = 3):
-    """The function's result, and the least seconds of some runs after a first that loads and warms what it needs."""
+    """The function's result, and the least seconds of some runs after a first that loads and warms what it needs.
+
+    With no repeats, the first is timed.
+    """
     seconds = []
     for _ in range(repeats + 1):
         began = time.perf_counter()
@@ -108,7 +111,7 @@ def timed(function, repeats: int = 3):
         if torch.cuda.is_available():
             torch.cuda.synchronize()
         seconds.append(time.perf_counter() - began)
-    return result, min(seconds[1:])
+    return result, min(seconds[1:] or seconds)
 
 
 def table(*headings: str) -> None:

@@ -4,10 +4,10 @@ python benchmarks/solvers.py MULTI_COIL_SCAN SINGLE_COIL_SCAN [SOLVER...]
 """
 
 import argparse
-import time
+from functools import partial
 from pathlib import Path
 
-from protocol import Protocol, row, table
+from protocol import Protocol, row, table, timed
 
 import tfpnp
 from tfpnp.solvers import SOLVERS
@@ -24,9 +24,9 @@ def main() -> None:
     for name in arguments.solvers:
         protocol = protocols[bool(SOLVERS[name].needs_conditions)]
         kspace = protocol.undersampled("points", 4)
-        began = time.perf_counter()
-        result = tfpnp.reconstruct(kspace, solver=name, policy=Schedule(SOLVERS[name].iterations))
-        seconds, gain = time.perf_counter() - began, protocol.psnr(result.image) - protocol.zero_filled(kspace)
+        run = partial(tfpnp.reconstruct, kspace, solver=name, policy=Schedule(SOLVERS[name].iterations))
+        result, seconds = timed(run, 0)
+        gain = protocol.psnr(result.image) - protocol.zero_filled(kspace)
         label = f"`{name}`" + " (one coil)" * bool(SOLVERS[name].needs_conditions)
         row(label, f"{gain:.2f}", result.iterations, result.denoiser_calls, f"{seconds:.1f}")
 

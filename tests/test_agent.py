@@ -65,7 +65,7 @@ def problems():
 
 def make_learner(problems, solver, rules, **changes):
     fast = {"width": 32, "replays": 3, "learning_rate": 5e-3, "stop_learning_rate": 5e-3, "replay_size": 512}
-    sizes = {"episodes": 8, "updates": 4, "batch_size": 4, "buffer_size": 64}
+    sizes = {"episodes": 8, "updates": 4, "batch_size": 4, "buffer_size": 64, "pull": 0.02}
     settings = AgentSettings(**fast | sizes | changes)
     policy = Policy.untrained(solver, rules, width=settings.width, stops=settings.stops)
 

@@ -35,6 +35,7 @@ EPISODES_IN_A_ROUND = 384
 EPISODES_AT_ONCE = 96
 EXPLORATION = 0.04
 SETTLED = 0.01  # dB gained in three iterations, under which an episode is cut short.
+ONE_COIL_COST = 0.5  # Of an iteration with several, which needs conjugate gradients.
 NEARLY_RIGHT = 1.25  # The spread of a good estimate of the level. Half the levels told are such.
 # ADMM's five single parameters, then `colour` with the subbands of row and column differences swapped.
 TRANSPOSED = [*range(6), *(first + offset for first in (6, 9, 12, 15) for offset in (1, 0, 2))]
@@ -45,7 +46,7 @@ for name in ("teacher", "images", "validation_images"):
 parser.add_argument("folder", type=Path)
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--noise", type=float, nargs=2, help="its range in new rounds, if not that of data=scans")
-parser.add_argument("--step-penalty", type=float, default=0.04)
+parser.add_argument("--step-penalty", type=float, default=0.07)
 arguments = parser.parse_args()
 
 mix = OmegaConf.to_container(OmegaConf.load(Path(__file__).parents[1] / "conf/data/scans.yaml"))
@@ -101,7 +102,8 @@ def play(examples: Examples, student: Policy | None) -> dict[str, Tensor]:
             progress = batches.take(progress, goes_on)
     found = joined(lessons)
     ahead = psnr[found.pop("sample")[:, None], found["step"][:, None] + torch.arange(rules.max_steps + 1)]
-    return found | {"gains": ahead[:, 1:] - ahead[:, :1]}
+    one_coil = torch.full((len(ahead), 1), examples.problem.measurements.shape[1] == 1)
+    return found | {"gains": ahead[:, 1:] - ahead[:, :1], "one_coil": one_coil}
 
 
 def joined(parts: list[dict[str, Tensor]]) -> dict[str, Tensor]:
@@ -121,7 +123,9 @@ def taught(lessons: dict[str, Tensor]) -> Policy:
         elif name.startswith("tuning"):
             actor.state_dict()[name].copy_(values)
 
-    costs = rules.step_penalty * torch.arange(1, rules.max_steps + 1)
+    costs = (
+        rules.step_penalty * torch.where(lessons["one_coil"], ONE_COIL_COST, 1) * torch.arange(1, rules.max_steps + 1)
+    )
     go_on_value = (lessons["gains"] - costs).amax(1).clamp(-0.3, 0.3)
     optimiser = torch.optim.AdamW(actor.parameters(), weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, total_steps=len(go_on_value) // 12)

@@ -2,6 +2,7 @@
 # The denoiser is fine-tuned through the solver together with the policy, on new episodes at every step.
 steps: 400
 validate_every: 100
+validation_cases: 24
 rules:
   step_penalty: 0.015
 agent:

@@ -2,6 +2,7 @@
 # Algorithm 1 of Wei et al.: convolutions on the state's images, and a one-step gradient through the critic.
 steps: 240
 validate_every: 80
+validation_cases: 24
 rules:
   observation: images
   iterations_per_step: 5

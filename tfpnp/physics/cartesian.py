@@ -74,10 +74,18 @@ class CartesianOperator(CoilOperator):
         return replace(self, mask=kept)
 
     def _convolve(self, image: Tensor) -> Tensor:
+        if self.maps is not None and self.mask.shape[3] == 1 < self.mask.shape[2]:
+            return self._transposed._convolve(image.mT.contiguous()).mT.contiguous()
         # Fᴴ mask F is a circular convolution. It commutes with shifts, so only the mask has to be shifted.
         axes = [axis for axis in (-2, -1) if self.mask.shape[axis] > 1] or [-1]
         spectrum = torch.fft.fftn(self.expand(self._restrict(image)), dim=axes)
         return self.combine(torch.fft.ifftn(spectrum.mul_(self._shifted_mask), dim=axes))
+
+    @derived
+    def _transposed(self) -> "CartesianOperator":
+        """FFTs along the last axis are nearly three times as fast as along the one before."""
+        assert self.maps is not None
+        return CartesianOperator(self.mask.mT, self.maps.mT.contiguous(), self.real)
 
     @derived
     def _shifted_mask(self) -> Tensor:

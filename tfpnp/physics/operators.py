@@ -97,11 +97,11 @@ class _Masked(Operator):
         return self.operator.support(image)
 
 
-def derived(method: Callable[[Any], Tensor]) -> Any:
+def derived(method: Callable[[Any], Any]) -> Any:
     """A cached property of an operator that torch.compile can trace: inside a graph it is computed afresh."""
     name = f"_cached{method.__name__}"
 
-    def value(operator: Operator) -> Tensor:
+    def value(operator: Operator) -> Any:
         if torch.compiler.is_compiling():
             return method(operator)
         if name not in vars(operator):

@@ -33,7 +33,7 @@ def shipped_policy(
     modality: str = "mri",
     domain: str = "complex",
 ) -> Policy | None:
-    """The best one for a solver, with its denoiser. If a denoiser is given, only a policy for that one.
+    """The default one for a solver, with its denoiser. If a denoiser is given, only a policy for that one.
 
     A solver object gets one only if it is the very solver that the policy was trained for.
 
@@ -68,12 +68,16 @@ def policy_file(modality: str, domain: str, solver: str, denoiser: str) -> Path:
 
 
 def _candidates(modality: str | None, domains: list[str], solver: str) -> Iterator[Path]:
-    """The best first. Among one modality's, the plain `unet` comes after the denoisers that were made from it."""
+    """The default first. Among one modality's that is `unet_fast`, and the plain `unet` comes last."""
     while modality:
         for domain in domains:
             pattern = policy_file(modality, domain, solver, "*")
-            yield from sorted(pattern.parent.glob(pattern.name), key=_denoiser_name, reverse=True)
+            yield from sorted(pattern.parent.glob(pattern.name), key=_rank)
         modality = FALLBACKS.get(modality, "general")
+
+
+def _rank(path: Path) -> tuple[int, Path]:
+    return {"unet_fast": -1, "unet": 1}.get(_denoiser_name(path), 0), path
 
 
 def _denoiser_name(path: Path) -> str:
