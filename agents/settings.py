@@ -132,7 +132,7 @@ class PolicyTraining(RunSettings):
     """Gradient steps. By default 80 on a CPU, and fewer on a GPU."""
     validate_every: int = 40
     """Steps in an epoch, which ends with validation and a checkpoint."""
-    validation_cases: int = 12
+    validation_cases: int = 6
     """How many fixed problems each validation scores."""
     modality: str = "mri"
     """What is measured: a name, or `module:Class`."""
@@ -155,7 +155,7 @@ class PolicyTraining(RunSettings):
     """Replay them as CUDA graphs."""
     data: DataSettings = field(default_factory=lambda: DataSettings(crop=64))
     """The images, and the conditions under which they are measured."""
-    rules: Rules = field(default_factory=lambda: Rules(step_penalty=0.06, further_actions=True))
+    rules: Rules = field(default_factory=lambda: Rules(max_steps=9, step_penalty=0.03, further_actions=True))
     """Of an episode."""
     agent: AgentSettings = field(default_factory=AgentSettings)
     """How the agent learns."""

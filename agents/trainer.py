@@ -169,9 +169,13 @@ def _trainable_denoiser(solver: Solver, agent: AgentSettings, device: torch.devi
 
 def _with_rules_of(start: Policy, settings: PolicyTraining) -> PolicyTraining:
     """A policy that is fine-tuned keeps its observation and its step limit, unless the run asks for others."""
-    defaults = Rules()
-    names = [name for name in ("observation", "max_steps") if getattr(settings.rules, name) == getattr(defaults, name)]
-    return replace(settings, rules=replace(settings.rules, **{name: getattr(start.rules, name) for name in names}))
+    defaults = vars(Rules()), vars(PolicyTraining().rules)
+    kept = {
+        name: getattr(start.rules, name)
+        for name in ("observation", "max_steps")
+        if getattr(settings.rules, name) in (rules[name] for rules in defaults)
+    }
+    return replace(settings, rules=replace(settings.rules, **kept))
 
 
 def _difference(start: Policy, settings: PolicyTraining) -> str:
