@@ -50,7 +50,7 @@ class AgentSettings:
     window: int | None = None
     """The horizon: the steps that one gradient spans before the critic takes over. None spans the whole episode."""
     episodes: int | None = None
-    """New episodes in each round of training."""
+    """New episodes in each round of training, where there is a state buffer."""
     updates: int = 3
     """Gradient steps in each round."""
     batch_size: int | None = None

@@ -46,7 +46,7 @@ for name in ("teacher", "images", "validation_images"):
 parser.add_argument("folder", type=Path)
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--noise", type=float, nargs=2, help="its range in new rounds, if not that of data=scans")
-parser.add_argument("--step-penalty", type=float, default=0.07)
+parser.add_argument("--step-penalty", type=float, default=0.16)
 arguments = parser.parse_args()
 
 mix = OmegaConf.to_container(OmegaConf.load(Path(__file__).parents[1] / "conf/data/scans.yaml"))

@@ -7,6 +7,7 @@ rules:
   observation: images
   iterations_per_step: 5
   max_steps: 6
+  step_penalty: 0.05
   further_actions: false
 agent:
   window: 1
