@@ -17,6 +17,10 @@ from tfpnp.denoisers.networks import UNet
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
+# The tests run in two processes, so each has one thread, as do the commands that they start.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

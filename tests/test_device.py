@@ -18,7 +18,7 @@ from tfpnp.errors import InputError
 @pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="the stand-in uses private parts of torch 2.13")
 def test_the_budgets_of_launches_and_waits():
     """The stand-in cannot be uninstalled, and must come before the first backward pass."""
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/on_standin.py"]
+    command = [sys.executable, "-m", "pytest", "-q", "-n0", "-p", "no:cacheprovider", "tests/on_standin.py"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 

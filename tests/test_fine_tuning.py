@@ -6,8 +6,9 @@ import pytest
 import torch
 from helpers import make_examples, relative_error
 
-from tfpnp.agents.settings import AgentSettings
-from tfpnp.agents.trainer import PolicyTraining, train_policy
+from tfpnp.agents.settings import AgentSettings, Gradient, PolicyTraining
+from tfpnp.agents.trainer import PolicyTraining, make_trainer, train_policy
+from tfpnp.data.settings import DataSettings
 from tfpnp.denoisers import load_denoiser
 from tfpnp.denoisers.base import digest
 from tfpnp.errors import InputError
@@ -57,3 +58,24 @@ def test_flips_are_stored_with_the_policy_and_undone_after_the_denoiser(settings
     assert difference() > 1e-3
     flipping.denoiser = plain.denoiser = smoothing  # It has no way up.
     assert difference() < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("chosen", "denoiser", "options"),
+    [
+        ({}, "unet_fast", {"cg_steps": 3, "flips": True}),
+        ({"denoiser": "unet"}, "unet", {"cg_steps": 6, "flips": False}),
+        ({"modality": "deblur"}, "unet_general", {"cg_steps": 10, "flips": True}),
+        ({"solver": "hqs"}, "unet", {"cg_steps": 6}),
+    ],
+)
+def test_a_new_policy_takes_the_shipped_ones_solver_but_not_its_weights(chosen, denoiser, options, tmp_path):
+    trainer = make_trainer(PolicyTraining(validation_cases=1, data=DataSettings(size=32), **chosen), tmp_path)
+    assert trainer.solver.denoiser.identity == load_denoiser(denoiser).identity
+    assert trainer.solver.options == options
+    assert not trainer.policy.actor.tuning[-1].weight.any()
+
+
+def test_a_short_horizon_gets_a_buffer_so_that_late_states_are_seen():
+    sizes = [AgentSettings(window=window).sizes_for(Gradient.model_based, accelerator=False) for window in (None, 1)]
+    assert [bool(found["buffer_size"]) for found in sizes] == [False, True]

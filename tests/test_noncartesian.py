@@ -33,7 +33,9 @@ def test_the_default_is_far_better_than_gridding_and_knows_its_error(trajectory,
     result = tfpnp.reconstruct(1e-5 * kspace, trajectory=trajectory, shape=shape)
     gridded = tfpnp.reconstruct(kspace, trajectory=trajectory, shape=shape, **GRIDDING)
     assert psnr(1e5 * result.image, truth) > max(29, psnr(gridded.image, truth) + 5)
-    assert result.predicted_psnr == pytest.approx(psnr(1e5 * result.image, truth), abs=6)
+    reached = np.hypot(*np.meshgrid(*map(np.fft.fftfreq, shape), indexing="ij")) <= 0.5  # The prediction's scope.
+    error = np.fft.ifft2(reached * np.fft.fft2(abs(1e5 * result.image) - truth)).real
+    assert result.predicted_psnr == pytest.approx(psnr(truth + error, truth), abs=3)
     assert 0.007 < 1e5 * result.noise_std < 0.02
 
 

@@ -79,7 +79,13 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(saved):
 
 @pytest.mark.parametrize(
     ("denoiser", "real", "expected"),
-    [(None, False, "unet_scans"), (None, True, "unet_real"), ("unet", True, "unet"), ("unet_real", False, "unet_real")],
+    [
+        (None, False, "unet_fast"),
+        ("unet_scans", False, "unet_scans"),
+        (None, True, "unet_real"),
+        ("unet", True, "unet"),
+        ("unet_real", False, "unet_real"),
+    ],
 )
 def test_each_shipped_denoiser_has_its_policy(denoiser, real, expected):
     solver, policy = choose_controller("admm", denoiser, None, domain="real" if real else "complex")
