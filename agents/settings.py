@@ -32,7 +32,7 @@ GPU_SIZES = {
     Gradient.model_free: (72, 32, 32, 512, 2e-3, 0.02),
 }
 # A gradient that spans whole episodes needs no buffer to reach late states, and bears larger steps.
-CPU_WHOLE_EPISODE_SIZES = (80, 4, 4, 0, 4e-3, 0.002)
+CPU_WHOLE_EPISODE_SIZES = (56, 4, 4, 0, 4e-3, 0.002)
 MODEL_FREE_EXPLORATION = 0.08
 _MAY_BE_ZERO = ("exploration", "temperature", "pull", "buffer_size", "denoiser_learning_rate")
 
@@ -129,8 +129,8 @@ class PolicyTraining(RunSettings):
     """A run that trains a policy."""
 
     steps: int | None = None  # type: ignore[assignment]
-    """Gradient steps. By default 80 on a CPU, and fewer on a GPU."""
-    validate_every: int = 40
+    """Gradient steps. By default 56 on a CPU, and fewer on a GPU."""
+    validate_every: int = 28
     """Steps in an epoch, which ends with validation and a checkpoint."""
     validation_cases: int = 6
     """How many fixed problems each validation scores."""
@@ -141,7 +141,7 @@ class PolicyTraining(RunSettings):
     solver: str = "admm"
     """A name, or `module:Class`."""
     denoiser: str | None = None
-    """A name, a file or `module:name`. By default that of the policy to fine-tune or the shipped one, else `unet`."""
+    """A name, a file or `module:name`. By default that of the policy to fine-tune, or as docs/training.md says."""
     policy: str | None = None
     """A file or run folder to fine-tune, or `shipped`, or `new`.
 
@@ -153,7 +153,7 @@ class PolicyTraining(RunSettings):
     """Fuse the kernels of the transition and of the losses with torch.compile."""
     cuda_graphs: bool = False
     """Replay them as CUDA graphs."""
-    data: DataSettings = field(default_factory=lambda: DataSettings(crop=64))
+    data: DataSettings = field(default_factory=lambda: DataSettings(crop=48))
     """The images, and the conditions under which they are measured."""
     rules: Rules = field(default_factory=lambda: Rules(max_steps=9, step_penalty=0.03, further_actions=True))
     """Of an episode."""

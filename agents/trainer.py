@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -15,7 +16,7 @@ from tfpnp.agents.settings import SIZE_NAMES, AgentSettings, PolicyTraining
 from tfpnp.agents.validation import Validation
 from tfpnp.data.dataset import Dataset, training_sets
 from tfpnp.data.modality import Modality, make_modality
-from tfpnp.denoisers import LearnedDenoiser, load_denoiser
+from tfpnp.denoisers import Denoiser, LearnedDenoiser, load_denoiser
 from tfpnp.envs.compiling import Compiler
 from tfpnp.envs.task import Task
 from tfpnp.errors import InputError, require
@@ -68,9 +69,13 @@ def make_trainer(
     if start is None and any(item.is_measured for item in data.items):
         shipped = shipped_policy(chosen, denoiser, modality=modality.family, domain=modality.domain)
         start = shipped if shipped and not _difference(shipped, _with_rules_of(shipped, settings)) else None
-    policy = None if start == "new" else start
-    solver, controller = choose_controller(chosen, denoiser, policy, modality=modality.family, domain=modality.domain)
-    controller = controller if policy else None  # A new policy takes only the denoiser and options of the shipped one.
+    controller = None
+    if start is None or start == "new":
+        solver = _solver_for_new_policy(chosen, denoiser, modality)
+    else:
+        solver, controller = choose_controller(
+            chosen, denoiser, start, modality=modality.family, domain=modality.domain
+        )
     if not isinstance(controller, Policy | None):
         raise InputError(f"policy {settings.policy} is a {type(controller).__name__}; only a Policy can be fine-tuned")
     if controller:
@@ -159,6 +164,15 @@ class PolicyTrainer(Trainer):
 
     def save_best(self, folder: Path) -> None:
         self.policy.save(folder / FILE_NAME)
+
+
+def _solver_for_new_policy(chosen: str | Solver, denoiser: str | Denoiser | None, modality: Modality) -> Solver:
+    """That of the shipped policy. Between a faster and a better denoiser, it is the better unless one is named."""
+    choose = partial(choose_controller, chosen, policy=None, modality=modality.family, domain=modality.domain)
+    solver, _ = choose(denoiser)
+    if isinstance(chosen, str) and not denoiser and solver.denoiser is load_denoiser("unet_fast"):
+        solver, _ = choose("unet_scans")
+    return solver
 
 
 def _trainable_denoiser(solver: Solver, agent: AgentSettings, device: torch.device) -> TrainableDenoiser:

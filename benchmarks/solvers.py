@@ -10,7 +10,7 @@ from pathlib import Path
 from protocol import Protocol, row, table, timed
 
 import tfpnp
-from tfpnp.solvers import SOLVERS
+from tfpnp.solvers import SOLVERS, make_solver
 from tfpnp.tuning.controllers import Schedule
 
 
@@ -24,7 +24,8 @@ def main() -> None:
     for name in arguments.solvers:
         protocol = protocols[bool(SOLVERS[name].needs_conditions)]
         kspace = protocol.undersampled("points", 4)
-        run = partial(tfpnp.reconstruct, kspace, solver=name, policy=Schedule(SOLVERS[name].iterations))
+        solver = make_solver(name, "unet_fast")
+        run = partial(tfpnp.reconstruct, kspace, solver=solver, policy=Schedule(solver.iterations))
         result, seconds = timed(run, 0)
         gain = protocol.psnr(result.image) - protocol.zero_filled(kspace)
         label = f"`{name}`" + " (one coil)" * bool(SOLVERS[name].needs_conditions)

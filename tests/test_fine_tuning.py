@@ -7,7 +7,7 @@ import torch
 from helpers import make_examples, relative_error
 
 from tfpnp.agents.settings import AgentSettings, Gradient, PolicyTraining
-from tfpnp.agents.trainer import PolicyTraining, make_trainer, train_policy
+from tfpnp.agents.trainer import make_trainer, train_policy
 from tfpnp.data.settings import DataSettings
 from tfpnp.denoisers import load_denoiser
 from tfpnp.denoisers.base import digest
@@ -63,7 +63,8 @@ def test_flips_are_stored_with_the_policy_and_undone_after_the_denoiser(settings
 @pytest.mark.parametrize(
     ("chosen", "denoiser", "options"),
     [
-        ({}, "unet_fast", {"cg_steps": 3, "flips": True}),
+        ({}, "unet_scans", {"cg_steps": 6, "flips": True}),
+        ({"denoiser": "unet_fast"}, "unet_fast", {"cg_steps": 3, "flips": True}),
         ({"denoiser": "unet"}, "unet", {"cg_steps": 6, "flips": False}),
         ({"modality": "deblur"}, "unet_general", {"cg_steps": 10, "flips": True}),
         ({"solver": "hqs"}, "unet", {"cg_steps": 6}),
