@@ -1,6 +1,6 @@
 """One slice from k-space to image, against whichever of BART, SigPy and DeepInverse are installed.
 
-python benchmarks/peers.py FULLY_SAMPLED_SCAN
+python benchmarks/peers.py FULLY_SAMPLED_SCAN [--mask points]
 
 Times include calibration and leave out tuning and Python's start-up. The score is that of measured_suite.py.
 """
@@ -109,15 +109,16 @@ def deepinverse(protocol: Protocol, kspace: np.ndarray):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scan", type=Path)
-    protocol = Protocol.read(parser.parse_args().scan)
+    parser.add_argument("--mask", choices=["lines", "points"], default="lines", help="4-fold")
+    arguments = parser.parse_args()
+    protocol = Protocol.read(arguments.scan)
     peers = {bart: shutil.which("bart"), sigpy: find_spec("sigpy"), deepinverse: find_spec("deepinv")}
-    table("Mask", "Peer", "PSNR", "Seconds", "TFPnP's PSNR", "Seconds", "Speed ratio")
-    for mask in ("lines", "points"):
-        for peer in filter(peers.get, peers):
-            for name, *runs in peer(protocol, protocol.undersampled(mask, 4)):
-                (their_image, slow), (image, fast) = timed(runs[0], 2), timed(runs[1])
-                scores = [f"{protocol.psnr(their_image):.2f}", f"{slow:.2f}", f"{protocol.psnr(image):.2f}"]
-                row(f"{mask} ×4", name, *scores, f"{fast:.2f}", f"{slow / fast:.1f}")
+    table("Peer", "PSNR", "Seconds", "TFPnP's PSNR", "Seconds", "Speed ratio")
+    for peer in filter(peers.get, peers):
+        for name, *runs in peer(protocol, protocol.undersampled(arguments.mask, 4)):
+            (their_image, slow), (image, fast) = timed(runs[0], 2), timed(runs[1])
+            scores = [f"{protocol.psnr(their_image):.2f}", f"{slow:.2f}", f"{protocol.psnr(image):.2f}"]
+            row(name, *scores, f"{fast:.2f}", f"{slow / fast:.1f}")
     if missing := [peer.__name__ for peer, installed in peers.items() if not installed]:
         print(f"\nNot installed: {', '.join(missing)}.")
 

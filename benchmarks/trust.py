@@ -21,7 +21,7 @@ from scipy import ndimage, stats
 
 import tfpnp
 from tfpnp.errors import InputError
-from tfpnp.mri import reconstruction
+from tfpnp.mri import slices
 from tfpnp.mri.volumes import FileOptions, FileReconstructor
 from tfpnp.trust import assessment
 from tfpnp.trust.misfit import SIGNS, MisfitWarning
@@ -166,7 +166,7 @@ def cost(suite: list, data: Path) -> str:
     for name, _, kspace in suite:
         if kspace.size == largest:
             tfpnp.reconstruct(kspace)
-            with watching(reconstruction, "judge") as checks, watching(tfpnp, "reconstruct") as whole:
+            with watching(slices, "judge") as checks, watching(tfpnp, "reconstruct") as whole:
                 for _ in range(3):
                     tfpnp.reconstruct(kspace)
             checking, total = (min(seconds for _, seconds in calls) for calls in (checks, whole))

@@ -3,6 +3,8 @@
 steps: 400
 validate_every: 100
 validation_cases: 24
+data:
+  crop: 96
 rules:
   step_penalty: 0.015
 agent:

@@ -30,6 +30,7 @@ from tfpnp.transforms.algebra import root_sum_of_squares
 from tfpnp.transforms.fourier import fft, ifft
 
 FULLY_SAMPLED = 0.7  # The least share of its bounding box that a full scan fills; an elliptical one fills 0.79.
+ROOM_FOR_CALIBRATION = 80  # In a smaller crop, a centre of calibration lines would leave few others to sample.
 
 
 class ScanVolume(ABC):
@@ -132,7 +133,8 @@ def _training_example(whole: Calibrated, conditions: Conditions, settings: DataS
         rows, columns = random_window(root_sum_of_squares(images)[0], settings.crop, rng)
         images, maps = images[..., rows, columns], None if maps is None else maps[..., rows, columns].contiguous()
         acquired = torch.nn.functional.interpolate(acquired, images.shape[2:], mode="nearest-exact")
-    operator = CartesianOperator(acquired * _draw(conditions, images, rng), maps, conditions["real"])
+    mask = _draw(conditions, images, rng, calibration=min(images.shape[2:]) >= ROOM_FOR_CALIBRATION)
+    operator = CartesianOperator(acquired * mask, maps, conditions["real"])
     noise_std = whole.problem.noise_std
     kspace = operator.mask * fft(images)
     if settings.snr is not None:
@@ -152,9 +154,9 @@ def _with_noise(measured: Measured, snr: float | None, rng: Generator) -> Measur
     return replace(measured, kspace=measured.kspace + measured.mask * noise, covariance=None)
 
 
-def _draw(conditions: Conditions, coil_data: Tensor, rng: Generator) -> Tensor:
+def _draw(conditions: Conditions, coil_data: Tensor, rng: Generator, *, calibration: bool = True) -> Tensor:
     shape = (coil_data.shape[2], coil_data.shape[3])
-    return draw_mask(conditions, shape, rng, calibration=coil_data.shape[1] > 1)
+    return draw_mask(conditions, shape, rng, calibration=calibration and coil_data.shape[1] > 1)
 
 
 def _is_full(mask: Tensor) -> bool:
