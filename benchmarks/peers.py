@@ -78,7 +78,6 @@ def deepinverse(protocol: Protocol, kspace: np.ndarray):
     (found,) = calibrate(measured)
     problem, mu, eta = found.problem, 0.05, 0.035
     solver, _ = choose_controller("admm", None, None)
-    solver = solver.changed(flips=False)
 
     def finished(image: torch.Tensor) -> np.ndarray:
         return (found.finishing.image(problem, image) * problem.scale[0] * unit)[0].numpy()
@@ -98,12 +97,13 @@ def deepinverse(protocol: Protocol, kspace: np.ndarray):
         image = admm(parts(problem.measurements), operator, init=(start, 0 * start))
         return finished(torch.complex(image[:, :1], image[:, 1:]))
 
-    def ours() -> np.ndarray:
-        return finished(solve(solver, problem, Schedule(10, mu=mu, eta=eta)).image)
+    def ours(steps: int) -> np.ndarray:
+        return finished(solve(solver.changed(flips=False, cg_steps=steps), problem, Schedule(10, mu=mu, eta=eta)).image)
 
-    yield "DeepInverse's PnP-ADMM", partial(theirs, solver.denoiser.precise()), ours
-    alike = partial(theirs, solver.denoiser, solver="CG", max_iter=solver.cg_steps)
-    yield f"the same, in our precision and with our {solver.cg_steps} CG steps", alike, ours
+    yield "DeepInverse's PnP-ADMM, against 6 CG steps", partial(theirs, solver.denoiser.precise()), partial(ours, 6)
+    for steps in (6, solver.cg_steps):
+        alike = partial(theirs, solver.denoiser, solver="CG", max_iter=steps)
+        yield f"the same in our precision, both with {steps} CG steps", alike, partial(ours, steps)
 
 
 def main() -> None:
