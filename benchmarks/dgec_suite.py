@@ -30,9 +30,9 @@ def main() -> None:
             continue
         for solver, policy in policies.items():
             if not found[solver]:  # The first run loads what the others need.
-                tfpnp.reconstruct(kspace, solver=solver, denoiser="unet_scans", policy=policy)
+                tfpnp.reconstruct(kspace, solver=solver, denoiser=None if policy else "unet_scans", policy=policy)
             began = time.process_time()
-            result = tfpnp.reconstruct(kspace, solver=solver, denoiser="unet_scans", policy=policy)
+            result = tfpnp.reconstruct(kspace, solver=solver, denoiser=None if policy else "unet_scans", policy=policy)
             seconds = time.process_time() - began
             found[solver].append([protocol.psnr(result.image) - bart[name], result.denoiser_calls, seconds])
         row(name, *(f"{value:.2f}" for rows in found.values() for value in rows[-1]))
