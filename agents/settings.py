@@ -33,6 +33,7 @@ GPU_SIZES = {
 }
 # A gradient that spans whole episodes needs no buffer to reach late states, and bears larger steps.
 CPU_WHOLE_EPISODE_SIZES = (56, 4, 4, 0, 4e-3, 0.002)
+FINE_TUNING_RATE = 5e-4  # Larger steps first undo what a policy knows.
 MODEL_FREE_EXPLORATION = 0.08
 _MAY_BE_ZERO = ("exploration", "temperature", "pull", "buffer_size", "denoiser_learning_rate")
 
@@ -107,7 +108,7 @@ class AgentSettings:
             require(not self.denoiser_learning_rate, "fine-tuning the denoiser needs agent.gradient=model_based")
         return gradient
 
-    def sizes_for(self, gradient: Gradient, *, accelerator: bool) -> dict[str, Any]:
+    def sizes_for(self, gradient: Gradient, *, accelerator: bool, fine_tuning: bool) -> dict[str, Any]:
         """What `PolicyTraining.completed` fills in under that estimator."""
         if accelerator:
             sizes = GPU_SIZES[gradient]
@@ -115,7 +116,8 @@ class AgentSettings:
             sizes = CPU_WHOLE_EPISODE_SIZES
         else:
             sizes = CPU_SIZES[gradient]
-        return dict(zip(SIZE_NAMES, sizes, strict=True))
+        named = dict(zip(SIZE_NAMES, sizes, strict=True))
+        return named | {"learning_rate": FINE_TUNING_RATE} if fine_tuning else named
 
     def exploration_for(self, gradient: Gradient) -> float:
         """The deviation of the action noise under that estimator."""

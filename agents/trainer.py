@@ -109,7 +109,7 @@ class PolicyTrainer(Trainer):
         compiler = Compiler(settings.compile, settings.cuda_graphs)
         compiler.check(self.device)
         gradient = settings.agent.gradient_for(differentiable=solver.denoiser.differentiable)
-        sizes = settings.agent.sizes_for(gradient, accelerator=is_accelerator(self.device))
+        sizes = settings.agent.sizes_for(gradient, accelerator=is_accelerator(self.device), fine_tuning=bool(start))
         self.settings = settings = settings.completed(sizes)
         self.solver = solver
         if settings.agent.denoiser_learning_rate:

@@ -6,7 +6,7 @@ import pytest
 import torch
 from helpers import make_examples, relative_error
 
-from tfpnp.agents.settings import AgentSettings, Gradient, PolicyTraining
+from tfpnp.agents.settings import AgentSettings, PolicyTraining
 from tfpnp.agents.trainer import make_trainer, train_policy
 from tfpnp.data.settings import DataSettings
 from tfpnp.denoisers import load_denoiser
@@ -77,6 +77,10 @@ def test_a_new_policy_takes_the_shipped_ones_solver_but_not_its_weights(chosen, 
     assert not trainer.policy.actor.tuning[-1].weight.any()
 
 
-def test_a_short_horizon_gets_a_buffer_so_that_late_states_are_seen():
-    sizes = [AgentSettings(window=window).sizes_for(Gradient.model_based, accelerator=False) for window in (None, 1)]
-    assert [bool(found["buffer_size"]) for found in sizes] == [False, True]
+def test_a_short_horizon_gets_a_buffer_and_fine_tuning_small_steps(tmp_path):
+    def agent(window=None, policy=None):
+        settings = PolicyTraining(policy=policy, data=DataSettings(size=32), agent=AgentSettings(window=window))
+        return make_trainer(settings, tmp_path).settings.agent
+
+    assert agent(window=1).buffer_size > 0
+    assert agent(policy="shipped").learning_rate < agent().learning_rate / 4
