@@ -38,7 +38,9 @@ def test_scale_and_global_phase_pass_straight_through(exact):
     assert relative_error(exact(factor * image, level(0.3)), factor * exact(image, level(0.1))) < 1e-4
 
 
-def test_bfloat16_stays_far_below_the_noise(exact):
+@pytest.mark.parametrize("name", ["unet", "unet_fast"])
+def test_bfloat16_stays_far_below_the_noise(name):
+    exact = load_denoiser(name).precise()
     image = phantom((32, 32))[None, None] + 0.05 * random_complex(1, 1, 32, 32)
     rough = LearnedDenoiser(exact.architecture, exact.weights, dtype=torch.bfloat16)
     assert 0 < power(rough(image, level(0.035)) - exact(image, level(0.035))).mean().sqrt() < 2e-3
