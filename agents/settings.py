@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from tfpnp.data.settings import DataSettings, Reward
 from tfpnp.errors import require
@@ -20,19 +20,30 @@ class Gradient(StrEnum):
     """From the returns of noisy actions."""
 
 
-SIZE_NAMES = ("steps", "episodes", "batch_size", "buffer_size", "learning_rate", "pull")
-# Their values where the user leaves them unset. The model-free gradient standardises its advantages within a batch, so
-# it needs a larger one. A GPU takes about as long for a large batch as for a small one.
+class Sizes(NamedTuple):
+    """What these settings are where the user leaves them unset."""
+
+    steps: int
+    episodes: int
+    batch_size: int
+    buffer_size: int
+    learning_rate: float = 2e-3
+    pull: float = 0.02
+
+
+SIZE_NAMES = Sizes._fields
+# The model-free gradient standardises its advantages within a batch, so it needs a larger one. A GPU takes about as
+# long for a large batch as for a small one.
 CPU_SIZES = {
-    Gradient.model_based: (180, 4, 4, 64, 2e-3, 0.02),
-    Gradient.model_free: (180, 8, 8, 128, 2e-3, 0.02),
+    Gradient.model_based: Sizes(steps=180, episodes=4, batch_size=4, buffer_size=64),
+    Gradient.model_free: Sizes(steps=180, episodes=8, batch_size=8, buffer_size=128),
 }
 GPU_SIZES = {
-    Gradient.model_based: (48, 24, 24, 384, 2e-3, 0.02),
-    Gradient.model_free: (72, 32, 32, 512, 2e-3, 0.02),
+    Gradient.model_based: Sizes(steps=48, episodes=24, batch_size=24, buffer_size=384),
+    Gradient.model_free: Sizes(steps=72, episodes=32, batch_size=32, buffer_size=512),
 }
 # A gradient that spans whole episodes needs no buffer to reach late states, and bears larger steps.
-CPU_WHOLE_EPISODE_SIZES = (56, 4, 4, 0, 4e-3, 0.002)
+CPU_WHOLE_EPISODE_SIZES = Sizes(steps=56, episodes=4, batch_size=4, buffer_size=0, learning_rate=4e-3, pull=0.002)
 FINE_TUNING_RATE = 5e-4  # Larger steps first undo what a policy knows.
 MODEL_FREE_EXPLORATION = 0.08
 _MAY_BE_ZERO = ("exploration", "temperature", "pull", "buffer_size", "denoiser_learning_rate")
@@ -116,8 +127,9 @@ class AgentSettings:
             sizes = CPU_WHOLE_EPISODE_SIZES
         else:
             sizes = CPU_SIZES[gradient]
-        named = dict(zip(SIZE_NAMES, sizes, strict=True))
-        return named | {"learning_rate": FINE_TUNING_RATE} if fine_tuning else named
+        if fine_tuning:
+            sizes = sizes._replace(learning_rate=FINE_TUNING_RATE)
+        return sizes._asdict()
 
     def exploration_for(self, gradient: Gradient) -> float:
         """The deviation of the action noise under that estimator."""

@@ -5,6 +5,7 @@ python benchmarks/dgec_suite.py DATA [--without TEXT] [--pictures FOLDER]
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +30,12 @@ def main() -> None:
         if arguments.without and arguments.without in name:
             continue
         for solver, policy in policies.items():
+            denoiser = None if policy else "unet_scans"
+            run = partial(tfpnp.reconstruct, kspace, solver=solver, denoiser=denoiser, policy=policy)
             if not found[solver]:  # The first run loads what the others need.
-                tfpnp.reconstruct(kspace, solver=solver, denoiser=None if policy else "unet_scans", policy=policy)
+                run()
             began = time.process_time()
-            result = tfpnp.reconstruct(kspace, solver=solver, denoiser=None if policy else "unet_scans", policy=policy)
+            result = run()
             seconds = time.process_time() - began
             found[solver].append([protocol.psnr(result.image) - bart[name], result.denoiser_calls, seconds])
         row(name, *(f"{value:.2f}" for rows in found.values() for value in rows[-1]))
